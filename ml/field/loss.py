@@ -1,0 +1,28 @@
+"""RetiNerveNet's loss: equations 2 to 6 of Datta et al."""
+
+import numpy as np
+from torch import Tensor
+
+from ml import grid
+
+GAMMA = 5.0
+GRID_STEP_DEG = 6
+
+
+def point_costs(gamma: float = GAMMA) -> np.ndarray:
+    """ρ, equation 6: central points count for more."""
+    closeness = np.exp(-(grid.X_DEG**2 + grid.Y_DEG**2) / GRID_STEP_DEG**2 / (2 * gamma**2))
+    return closeness / closeness.sum()
+
+
+def pair_costs(md_db: np.ndarray, train_md_db: np.ndarray, alpha: float) -> np.ndarray:
+    """λ, equation 5. N and Nᵢ count the whole training set, and an interval that it lacks gets no weight."""
+    intervals = len(grid.LOSS_BOUNDS_DB) + 1
+    counts = np.bincount(grid.stage(train_md_db, grid.LOSS_BOUNDS_DB), minlength=intervals)
+    balancing = np.divide(1, intervals * counts, out=np.zeros(intervals), where=counts > 0)
+    return (1 - alpha) / len(train_md_db) + alpha * balancing[grid.stage(md_db, grid.LOSS_BOUNDS_DB)]
+
+
+def loss(td_error_db: Tensor, md_error_db: Tensor, pair_costs: Tensor, point_costs: Tensor, beta: float) -> Tensor:
+    """Equations 2 to 4, summed over the given pairs."""
+    return (pair_costs * ((1 - beta) * (td_error_db**2 * point_costs).sum(1) + beta * md_error_db**2)).sum()

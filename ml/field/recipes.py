@@ -1,0 +1,156 @@
+"""Which networks each field model trains under each profile, and how validation data chooses among them."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ml import grid
+from ml.field import models
+from ml.field.models import FieldData, Pairs
+from ml.field.networks import NETWORKS, FieldNet, RoutedEnsemble
+from ml.field.tuned import Average, TunedNet
+from ml.field.units import PaperUnit, TunedUnit
+from ml.fitted import Fitted
+from ml.plans import FieldPlan
+from ml.training import State, Unit
+
+ENSEMBLE = "retinervenet_ensemble"
+Train = Callable[[Sequence[Unit]], list[State]]
+Runs = list[tuple[Unit, State]]
+
+
+def _network_units(kind: str, plan: FieldPlan) -> list[PaperUnit]:
+    units = [
+        PaperUnit(kind, "", run, plan.seed, plan.max_epochs, plan.patience, kind) for run in range(1, plan.runs + 1)
+    ]
+    if plan.to_the_letter:
+        return units
+    is_fast = kind in ("convolutional", "retinervenet")
+    return [replace(unit, rate=2e-3, halve_after=max(plan.patience // 4, 2), is_fast=is_fast) for unit in units]
+
+
+def _variant_units(plan: FieldPlan, basic: State | None) -> list[PaperUnit]:
+    units = [
+        PaperUnit(ENSEMBLE, f"a{alpha}-b{beta}", run, plan.seed, plan.max_epochs, plan.patience, alpha=alpha, beta=beta)
+        for alpha, beta in itertools.product(plan.grid, plan.grid)
+        for run in range(1, plan.variant_runs + 1)
+    ]
+    if basic is None:
+        return units
+    start = {name: values.numpy() for name, values in basic.best.items()}
+    epochs, patience = min(plan.variant_epochs, plan.max_epochs), min(3, plan.patience)
+    return [
+        replace(u, start=start, max_epochs=epochs, patience=patience, rate=5e-4, halve_after=1, is_fast=True)
+        for u in units
+    ]
+
+
+def _tuned_units(plan: FieldPlan, patients: int) -> list[TunedUnit]:
+    """Few patients want strong noise and a short training, and many the reverse. Validation settles the noise."""
+    noise = min(0.2 * math.sqrt(130 / patients), 0.25)
+    steps = plan.tuned_effort * np.clip(2 * patients, 300, 40_000)
+    epochs = min(plan.max_epochs, 10)
+    width = 128 if patients < 2000 else 256
+    return [
+        TunedUnit(
+            "tuned",
+            f"noise{share * noise:.3f}",
+            1,
+            plan.seed,
+            epochs,
+            epochs,
+            4,
+            width,
+            share * noise,
+            math.ceil(steps / 10),
+        )
+        for share in (1.0, 0.4)
+    ]
+
+
+def _best(runs: Runs) -> State:
+    return min((state for _, state in runs), key=lambda state: state.best_loss)
+
+
+def _network(kind: str, state: State) -> FieldNet:
+    net = FieldNet(kind)
+    net.load_state_dict(state.best)
+    return net
+
+
+def route(td_errors: np.ndarray, md_errors: np.ndarray, stages: np.ndarray) -> tuple[int, list[int]]:
+    """The paper's steps 1 and 3, from each variant's validation errors: the router, and each stage's expert."""
+    present = [stages == stage for stage in range(len(grid.STAGES))]
+    router = np.mean([md_errors[:, rows].mean(1) for rows in present if rows.any()], 0).argmin()
+    # A stage that validation data lacks goes to the variant that is best overall.
+    return int(router), [int((td_errors[:, rows] if rows.any() else td_errors).mean(1).argmin()) for rows in present]
+
+
+def _ensemble(runs: Runs, validation: Pairs) -> Fitted:
+    groups = [list(group) for _, group in itertools.groupby(runs, lambda run: run[0].variant)]
+    nets = [_network("retinervenet", _best(group)) for group in groups]
+    td_errors, md_errors = np.empty((2, len(nets), len(validation.md_db)))
+    for place, net in enumerate(nets):
+        predicted = models.predict(net, validation.rnfl_um, validation.age_years)
+        td_errors[place] = np.abs(predicted["pointwise"] - validation.td_db).mean(1)
+        md_errors[place] = np.abs(predicted["md"][:, 0] - validation.md_db)
+    stages = grid.stage(validation.md_db)
+    router, experts = route(td_errors, md_errors, stages)
+    kept = sorted({router, *experts})
+    wiring = {"router": kept.index(router), "experts": [kept.index(expert) for expert in experts]}
+    ensemble = RoutedEnsemble(kept.index(router), [kept.index(expert) for expert in experts])
+    for member, place in zip(ensemble.members, kept, strict=True):
+        member.load_state_dict(nets[place].state_dict())
+    variants = [
+        {"alpha": unit.alpha, "beta": unit.beta}
+        | {name: float(errors[stages == stage].mean()) for stage, name in enumerate(grid.STAGES) if stage in stages}
+        for ((unit, _), *_), errors in zip(groups, td_errors, strict=True)
+        if isinstance(unit, PaperUnit)
+    ]
+    names = [group[0][0].variant for group in groups]
+    choices = {"router": names[router], **{stage: names[e] for stage, e in zip(grid.STAGES, experts, strict=True)}}
+    return Fitted(ensemble, {"kind": ENSEMBLE, **wiring}, runs, choices | {"variants": variants})
+
+
+def _tuned(runs: Runs, validation: Pairs) -> Fitted:
+    """Each noise level alone, or their average: whichever errs least on validation data."""
+    nets, estimates = [], []
+    for unit, state in runs:
+        assert isinstance(unit, TunedUnit)
+        nets.append(TunedNet(unit.members, unit.width))
+        nets[-1].load_state_dict(state.best)
+        estimates.append(models.predict(nets[-1], validation.rnfl_um, validation.age_years)["pointwise"])
+    options = [list(range(len(nets))), *([place] for place in range(len(nets)))]
+    chosen = min(
+        options, key=lambda places: np.abs(np.mean([estimates[p] for p in places], 0) - validation.td_db).mean()
+    )
+    architecture = {
+        "kind": "tuned",
+        "nets": len(chosen),
+        "members": nets[0].members,
+        "width": nets[0].first.weight.shape[-1],
+    }
+    return Fitted(
+        Average([nets[p] for p in chosen]), architecture, runs, {"averaged": [runs[p][0].variant for p in chosen]}
+    )
+
+
+def fit(names: Sequence[str], data: FieldData, plan: FieldPlan, train: Train) -> dict[str, Fitted]:
+    def trained(units: Sequence[Unit]) -> Runs:
+        return list(zip(units, train(units), strict=True))
+
+    starts_warm = ENSEMBLE in names and not plan.to_the_letter
+    kinds = [kind for kind in reversed(NETWORKS) if kind in names or (kind == "retinervenet" and starts_warm)]
+    units: list[Unit] = [unit for kind in kinds for unit in _network_units(kind, plan)]
+    first = trained(units + [*_tuned_units(plan, data.train_patients)] * ("tuned" in names))
+    runs = {name: [run for run in first if run[0].model == name] for name in (*kinds, "tuned")}
+    fitted = {kind: Fitted(_network(kind, _best(runs[kind])), {"kind": kind}, runs[kind]) for kind in kinds}
+    if "tuned" in names:
+        fitted["tuned"] = _tuned(runs["tuned"], data.validation)
+    if ENSEMBLE in names:
+        variants = trained(_variant_units(plan, _best(runs["retinervenet"]) if starts_warm else None))
+        fitted[ENSEMBLE] = _ensemble(variants, data.validation)
+    return {name: fitted[name] for name in names}

@@ -1,0 +1,64 @@
+"""90% prediction intervals by split conformal calibration, within each predicted stage."""
+
+from typing import Any
+
+import numpy as np
+
+from ml import grid
+
+COVERAGE = 0.9
+KNOTS = 24
+MIN_PATIENTS_A_STAGE = 20
+LOWEST = {"pointwise": -40.0, "md": -40.0}  # in dB; a thickness stops at 0
+
+Arrays = dict[str, np.ndarray]
+
+
+def predicted_stage(predicted: Arrays, bounds: list[float]) -> np.ndarray:
+    """By MD's stages in the field study, and by thirds of the global thickness in the photo study."""
+    return grid.stage(predicted["md" if "md" in predicted else "global"][:, 0], tuple(bounds))
+
+
+def _typical_error(predicted: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean absolute error at knots along the prediction, never smaller where the prediction is worse."""
+    from scipy.optimize import isotonic_regression
+
+    order = np.argsort(predicted, axis=None, kind="stable")
+    bins = np.array_split(order, int(np.clip(len(predicted) // 20, 1, KNOTS)))
+    knots, sizes = (np.array([values.ravel()[rows].mean() for rows in bins]) for values in (predicted, np.abs(errors)))
+    return knots, np.maximum(isotonic_regression(sizes, increasing=False).x, 1e-6)
+
+
+def calibrate(predicted: Arrays, observed: Arrays, patients: np.ndarray) -> dict[str, Any]:
+    """From pairs that the model was not fitted on."""
+    bounds = grid.STAGE_BOUNDS_DB if "md" in predicted else np.quantile(predicted["global"], [2 / 3, 1 / 3])
+    stages = predicted_stage(predicted, list(bounds))
+    targets = {}
+    for target, values in predicted.items():
+        errors = observed[target] - values
+        knots, sizes = _typical_error(values, errors)
+        scores = errors / np.interp(values, knots, sizes)
+        limits = []
+        for stage in range(len(grid.STAGES)):
+            rows = stages == stage
+            if len(set(patients[rows])) < MIN_PATIENTS_A_STAGE:
+                rows = np.ones_like(rows)
+            # The conformal allowance for a finite sample, counted in patients since their pairs are alike.
+            tail = max(1 - COVERAGE * (1 + 1 / len(set(patients[rows]))), 0) / 2
+            low, high = np.quantile(scores[rows], [tail, 1 - tail])
+            limits.append([min(float(low), 0), max(float(high), 0)])
+        targets[target] = {"knots": knots.tolist(), "sizes": sizes.tolist(), "limits": limits}
+    return {"bounds": [float(bound) for bound in bounds], "targets": targets}
+
+
+def limits(calibration: dict[str, Any], predicted: Arrays) -> tuple[Arrays, Arrays]:
+    """Each estimate's lower and upper limit."""
+    stages = predicted_stage(predicted, calibration["bounds"])
+    lows, highs = {}, {}
+    for target, values in predicted.items():
+        fitted = calibration["targets"][target]
+        size = np.interp(values, fitted["knots"], fitted["sizes"])
+        low, high = np.array(fitted["limits"])[stages].T[..., None]
+        lows[target] = np.minimum(np.maximum(values + low * size, LOWEST.get(target, 0)), values)
+        highs[target] = values + high * size
+    return lows, highs

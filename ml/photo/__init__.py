@@ -1,0 +1,1 @@
+"""The photo study: a disc photograph to global and sector thicknesses."""

@@ -1,0 +1,86 @@
+"""Training many units to the end, wherever their legs run, with a checkpoint after every leg."""
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from typing import Any, Protocol
+
+from ml.hardware import device
+from ml.parallel import cores, process_pool
+from ml.training import State, Unit, advance
+
+LEG_SECONDS = 20.0
+MAX_LOCAL_WORKERS = 16  # each holds a copy of the data
+
+log = logging.getLogger("arcuate")
+
+
+class Checkpoints(Protocol):
+    def get(self, name: str) -> bytes | None: ...
+    def __setitem__(self, name: str, saved: bytes) -> None: ...
+
+
+class Workers(Protocol):
+    @property
+    def width(self) -> int: ...
+    def submit(self, unit: Unit, saved: bytes | None) -> Future[bytes]: ...
+    def close(self) -> None: ...
+
+
+_held: Any = None
+
+
+def _hold(data: Any) -> None:
+    global _held
+    _held = data
+
+
+def _advance_held(unit: Unit, saved: bytes | None, seconds: float) -> bytes:
+    return advance(unit, _held, saved, seconds)
+
+
+class LocalWorkers:
+    """One process a core for small networks on a CPU; otherwise this process, with every core."""
+
+    def __init__(self, data: Any, use_processes: bool = False, leg_seconds: float = LEG_SECONDS) -> None:
+        self.width = min(cores(), MAX_LOCAL_WORKERS) if use_processes and device().type == "cpu" else 1
+        self._data, self._seconds = data, leg_seconds
+        self._pool: Executor | None = process_pool(self.width, _hold, data) if self.width > 1 else None
+
+    def submit(self, unit: Unit, saved: bytes | None) -> Future[bytes]:
+        if self._pool:
+            return self._pool.submit(_advance_held, unit, saved, self._seconds)
+        future: Future[bytes] = Future()
+        future.set_result(advance(unit, self._data, saved, self._seconds))
+        return future
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+
+
+def train(units: Sequence[Unit], workers: Workers, checkpoints: Checkpoints) -> list[State]:
+    """Each unit's final state. A unit that a checkpoint shows finished is not trained again."""
+    finished: dict[str, State] = {}
+    waiting = list(reversed(units))
+    running: dict[Future[bytes], Unit] = {}
+    while waiting or running:
+        if waiting and len(running) < workers.width:
+            unit = waiting.pop()
+            saved = checkpoints.get(unit.name)
+            if saved and (state := State.loads(saved)).is_done:
+                finished[unit.name] = state
+            else:
+                running[workers.submit(unit, saved)] = unit
+            continue
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            unit = running.pop(future)
+            checkpoints[unit.name] = saved = future.result()
+            state = State.loads(saved)
+            log.info(
+                "[%d/%d] %s: %s epoch %d, validation loss %.4g",
+                *(len(finished) + 1, len(units), unit.name, "done at" if state.is_done else "at"),
+                *(state.epochs, state.best_loss),
+            )
+            waiting.append(unit)
+    return [finished[unit.name] for unit in units]
