@@ -1,0 +1,3 @@
+"""What is built: one folder a stage, each with a thin defs.py beside the modules that do the work."""
+
+import ml  # noqa: F401  (turns libraries' telemetry off)

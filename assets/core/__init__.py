@@ -1,0 +1,1 @@
+"""What every stage shares: settings, the site, schemas, the store and errors."""

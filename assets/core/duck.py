@@ -1,0 +1,39 @@
+"""The one place that opens DuckDB."""
+
+import glob
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from assets.core.store import Table
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """An in-memory database that never downloads an extension or spills patient data to disk."""
+    database = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
+    )
+    return database.execute("SET enable_progress_bar = false")
+
+
+def parquet(database: duckdb.DuckDBPyConnection, path: Path) -> duckdb.DuckDBPyRelation:
+    """Exactly this file, even where a folder's name holds [ or =."""
+    return database.read_parquet(glob.escape(str(path)), hive_partitioning=False)
+
+
+def query(name: str, **given: Any) -> pa.Table:
+    """Run sql/NAME.sql. Tables among the arguments are its tables, and the rest its parameters."""
+    with connect() as database:
+        parameters = {}
+        for key, value in given.items():
+            if isinstance(value, Table):
+                parquet(database, value.path).create_view(key)
+            elif isinstance(value, pa.Table):
+                database.register(key, value)
+            else:
+                parameters[key] = value
+        text = files("assets.sql").joinpath(f"{name}.sql").read_text(encoding="utf-8")
+        return database.sql(text, params=parameters).to_arrow_table()

@@ -1,0 +1,70 @@
+"""A schema as a Great Expectations suite. Results name columns and counts, never values."""
+
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+
+from assets.core.schema import Column, Schema
+from assets.core.store import Check
+
+MIN_ROWS_FOR_MEDIAN = 20
+
+
+def _expectations(column: Column, filled: int) -> list[tuple[Any, str]]:
+    import great_expectations.expectations as gxe
+
+    name, found = column.name, []
+    if column.required:
+        found.append((gxe.ExpectColumnValuesToNotBeNull(column=name), "has empty cells"))
+    if column.choices and filled:
+        expectation = gxe.ExpectColumnDistinctValuesToBeInSet(column=name, value_set=column.choices)
+        found.append((expectation, f"holds something other than {', '.join(column.choices)}"))
+    if column.median_between and filled >= MIN_ROWS_FOR_MEDIAN:
+        low, high = column.median_between
+        expectation = gxe.ExpectColumnMedianToBeBetween(column=name, min_value=low, max_value=high)
+        found.append((expectation, f"has a median outside {low:g} to {high:g}"))
+    return found
+
+
+@cache
+def _batch_definition() -> Any:
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import DataContextConfig, InMemoryStoreBackendDefaults
+
+    config = DataContextConfig(
+        store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+        analytics_enabled=False,
+        progress_bars={"globally": False},
+    )
+    source = gx.get_context(project_config=config, mode="ephemeral").data_sources.add_pandas("arcuate")
+    return source.add_dataframe_asset("table").add_batch_definition_whole_dataframe("whole")
+
+
+def expect(table: pa.Table, schema: Schema) -> Check:
+    """Validate a table against its schema's suite."""
+    if not len(table):
+        return Check("expectations", True, "There are no rows to validate.")
+    import great_expectations as gx
+
+    batch_definition = _batch_definition()
+    faults = {
+        (expectation.column, expectation.expectation_type): (expectation, fault)
+        for column in schema
+        if column.name in table.column_names
+        for expectation, fault in _expectations(column, len(table) - table[column.name].null_count)
+    }
+    frame = table.select(sorted({name for name, _ in faults})).to_pandas()
+    suite = gx.ExpectationSuite("schema", [expectation for expectation, _ in faults.values()])
+    batch = batch_definition.get_batch({"dataframe": frame})
+    failed = []
+    for result in batch.validate(suite, result_format="BOOLEAN_ONLY").results:
+        name = result.expectation_config.kwargs["column"]
+        if not result.success:
+            crashed = result.exception_info.get("raised_exception", True)
+            fault = faults[name, result.expectation_config.type][1]
+            failed.append(f"{name} could not be validated" if crashed else f"{name} {fault}")
+    if failed:
+        cure = "Check the export's units and that each column holds what its header says."
+        return Check("expectations", False, f"{'; '.join(failed)}. {cure}")
+    return Check("expectations", True, f"All {len(faults)} expectations are met.")

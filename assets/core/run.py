@@ -1,0 +1,132 @@
+"""One run's view of a site: its settings and files as they stood when the run began."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from assets.core.errors import ArcuateError
+from assets.core.files import code_fingerprint, file_fingerprint, fingerprint, read_json, write_json
+from assets.core.settings import Settings
+from assets.core.site import FEEDS, SIMULATED_MARKER, STUDIES, Site
+
+USER_LISTS = {
+    "withdrawn": "private/withdrawn.csv",
+    "crosswalk": "private/crosswalk.csv",
+    "excluded": "private/excluded.csv",
+    "labels": "private/labels.csv",
+    "codes": "excluded_codes.csv",
+}
+CODE = {
+    "ingest": ("ml", "assets.core", "assets.ingest", "assets.ingest.readers"),
+    "cohort": ("ml", "assets.core", "assets.cohort", "assets.sql"),
+    "models": ("ml", "ml.field", "ml.photo", "assets.core", "assets.models"),
+    "publish": ("ml", "ml.field", "ml.photo", "assets.core", "assets.models", "assets.publish", "assets.sql"),
+}
+_STRAY_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", SIMULATED_MARKER.lower()}
+
+
+class ExportFile(NamedTuple):
+    name: str  # relative to exports/
+    size: int
+    modified_ns: int
+    changed_ns: int  # also moves when a copy keeps the old modification time
+
+
+def is_stray(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _STRAY_NAMES
+
+
+def list_files(folder: Path, prefix: str, above: frozenset[str] = frozenset()) -> Iterator[ExportFile]:
+    real = os.path.realpath(folder)
+    if real in above or not os.path.lexists(folder):
+        return
+    try:
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if is_stray(entry.name):
+                continue
+            if entry.is_dir():
+                yield from list_files(Path(entry.path), f"{prefix}/{entry.name}", above | {real})
+            else:
+                stat = entry.stat()
+                yield ExportFile(f"{prefix}/{entry.name}", stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    except OSError as error:
+        raise ArcuateError(
+            f"Something under exports/{prefix.split('/')[0]} cannot be opened ({error.strerror}). "
+            "Mend its permissions or its link, or remove it.",
+            str(error.filename),
+        ) from None
+
+
+@dataclass
+class Run:
+    site: Site
+    settings: Settings
+    accept_shrink: bool = False
+    done: set[str] = field(default_factory=set)  # the steps that have run
+    shared: dict[str, Any] = field(default_factory=dict)  # costly objects that several steps use
+
+    @classmethod
+    def begin(cls, site: Site, profile: str | None = None, accept_shrink: bool = False) -> "Run":
+        settings = site.settings()
+        if profile:
+            settings = Settings.model_validate(settings.model_dump() | {"profile": profile})
+        return cls(site, settings, accept_shrink)
+
+    @cached_property
+    def files(self) -> dict[str, list[ExportFile]]:
+        return {feed: list(list_files(self.site.exports / feed, feed)) for feed in FEEDS}
+
+    @cached_property
+    def lists(self) -> dict[str, str | None]:
+        """The fingerprint of each list that the user keeps."""
+        paths = {name: self.site.root / path for name, path in USER_LISTS.items()}
+        return {name: file_fingerprint(path) if path.exists() else None for name, path in paths.items()}
+
+    @cached_property
+    def last_publication(self) -> dict[str, Any]:
+        return read_json(self.site.publication_file, {})
+
+    def misplaced(self) -> list[str]:
+        """What lies in exports/ outside the feed folders, where nothing reads it."""
+        names = (path.name for path in self.site.exports.glob("*"))
+        return sorted(name for name in names if name not in FEEDS and not is_stray(name))
+
+    def source_versions(self) -> dict[str, str]:
+        """The version of each thing that the user controls: the roots of the lineage."""
+        settings = self.settings.model_dump()
+        field_study, photo_study = self.settings.field, self.settings.photo
+        pairing = [field_study.input, field_study.window_days, photo_study.target, photo_study.window_months]
+        lists = self.lists
+        return {f"exports/{feed}": fingerprint(files) for feed, files in self.files.items()} | {
+            "settings/ingest": fingerprint(
+                settings["exports"], settings["split"], lists["withdrawn"], lists["crosswalk"]
+            ),
+            "settings/cohort": fingerprint(
+                settings["cohort"], pairing, lists["excluded"], lists["labels"], lists["codes"]
+            ),
+            "settings/evaluation": fingerprint(settings["evaluation"], self.site.is_simulated),
+            **{f"settings/{study}": fingerprint(settings[study]) for study in STUDIES},
+        }
+
+    def state(self, part: str) -> str:
+        """A fingerprint of all that "cohort", "field" or "photo" is made from."""
+        others = {f"settings/{study}" for study in STUDIES if study != part}
+        sources = {name: version for name, version in self.source_versions().items() if name not in others}
+        code = [code_fingerprint(*packages) for packages in CODE.values()]
+        if part == "cohort":
+            return fingerprint(sources, code)
+        models = self.site.models / part
+        stored = [read_json(models / "champions.json"), sorted(path.name for path in models.glob("*"))]
+        return fingerprint(sources, code, self.settings.profile, stored)
+
+    def is_published(self, parts: Iterable[str]) -> bool:
+        """Whether the last publication was made from exactly what these parts would be made from now."""
+        states = read_json(self.site.private / "published_states.json", {})
+        return all(states.get(part) == [self.state(part), self.last_publication.get(part)] for part in parts)
+
+    def record_published(self, parts: Iterable[str]) -> None:
+        path, publication = self.site.private / "published_states.json", read_json(self.site.publication_file)
+        write_json(path, read_json(path, {}) | {part: [self.state(part), publication[part]] for part in parts})

@@ -1,0 +1,178 @@
+"""`arcuate.toml`. The cohort's defaults are the papers' thresholds."""
+
+import difflib
+import tomllib
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from assets.core.errors import ArcuateError
+
+Profile = Literal["quick", "standard", "paper"]
+FieldModel = Literal["linear", "fully_connected", "convolutional", "retinervenet", "retinervenet_ensemble", "tuned"]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Percent = Annotated[float, Field(ge=0, le=100)]
+Count = Annotated[int, Field(ge=1)]
+Amount = Annotated[float, Field(ge=0)]
+Whole = Annotated[int, Field(ge=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown_name("setting", key, list(cls.model_fields)))
+        return given
+
+
+def unknown_name(kind: str, name: str, known: list[str]) -> str:
+    nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
+    hint = f'Did you mean "{nearest[0]}"?' if nearest else f"The known ones are {', '.join(known)}."
+    return f'unknown {kind} "{name}". {hint}'
+
+
+class FeedSettings(Section):
+    date_order: Literal["mdy", "dmy"] | None = None
+    rate_unit: Literal["percent", "fraction"] | None = None
+    columns: dict[str, str] = {}
+
+
+class PatientsFeed(FeedSettings):
+    omop_id: Literal["person_source_value", "person_id"] = "person_source_value"
+
+
+class SapFeed(FeedSettings):
+    left_eyes: Literal["right_eye_format", "as_seen"] | None = None
+    values: Literal["sensitivity", "td"] | None = None
+
+
+class PhotosFeed(FeedSettings):
+    stereo: bool | None = None
+    file_pattern: str | None = None
+
+
+class Exports(Section):
+    max_rejected_fraction: Fraction = 0.05
+    max_shrink_fraction: Fraction = 0.10
+    min_diagnosed_fraction: Fraction = 0.5
+    patients: PatientsFeed = Field(default_factory=PatientsFeed)
+    diagnoses: FeedSettings = Field(default_factory=FeedSettings)
+    procedures: FeedSettings = Field(default_factory=FeedSettings)
+    sap: SapFeed = Field(default_factory=SapFeed)
+    rnfl: FeedSettings = Field(default_factory=FeedSettings)
+    mrw: FeedSettings = Field(default_factory=FeedSettings)
+    photos: PhotosFeed = Field(default_factory=PhotosFeed)
+
+
+class Cohort(Section):
+    first_date: date = date.min
+    last_date: date = date.max
+    min_age_years: Whole = 18
+    max_fixation_losses_percent: Percent = 33
+    max_false_positives_percent: Percent = 15
+    crop_30_2: bool = False
+    min_quality_db: Amount = 15
+    circle_mm: Amount = 3.5
+    max_circle_mm: Amount = 4.0
+    max_unsegmented_fraction: Fraction = 0.05
+    min_anatomy_records: Count = 200
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.first_date > self.last_date:
+            raise ValueError("first_date is after last_date. Swap them.")
+        return self
+
+
+class Split(Section):
+    seed: Whole = 0
+    train: Fraction = 0.6
+    validation: Fraction = 0.2
+
+    @model_validator(mode="after")
+    def _leaves_a_test_split(self) -> Self:
+        if self.train + self.validation >= 1:
+            raise ValueError("train and validation leave no test patients. Make their sum less than 1.")
+        return self
+
+
+class Study(Section):
+    seed: Whole = 0
+    max_epochs: Count | None = None
+    patience: Count | None = None
+
+
+class FieldStudy(Study):
+    input: Literal["profile", "sectors"] = "profile"
+    window_days: Whole = 180
+    models: list[FieldModel] = Field(default=list(FieldModel.__args__))  # type: ignore[attr-defined]
+    runs: Count | None = None
+
+
+class PhotoStudy(Study):
+    target: Literal["mrw", "rnfl"] = "mrw"
+    window_months: Whole = 6
+    models: list[Literal["resnet34", "tuned"]] = ["resnet34", "tuned"]
+    backbone: str = "resnet34.tv_in1k"
+    tuned_backbones: Annotated[list[str], Field(min_length=1)] | None = None
+    weights_folder: str | None = None
+    image_px: Annotated[int, Field(ge=32, le=256)] | None = None
+
+
+class Evaluation(Section):
+    bootstrap_draws: Annotated[int, Field(ge=100)] = 2000
+    min_group_patients: Count = 11
+
+
+class Promotion(Section):
+    margin_fraction: Amount = 0.02
+    keep_versions: Count = 3
+
+
+class Automation(Section):
+    cron: str = "0 2 * * 0"
+    timezone: str = "UTC"
+    poll_seconds: Count = 60
+    settle_seconds: Whole = 120
+    max_export_age_days: Count = 90
+
+
+class Cluster(Section):
+    scheduler: str | None = None
+    tls_ca_file: str | None = None
+    tls_cert_file: str | None = None
+    tls_key_file: str | None = None
+
+
+class Settings(Section):
+    profile: Profile = "standard"
+    exports: Exports = Field(default_factory=Exports)
+    cohort: Cohort = Field(default_factory=Cohort)
+    split: Split = Field(default_factory=Split)
+    field: FieldStudy = Field(default_factory=FieldStudy)
+    photo: PhotoStudy = Field(default_factory=PhotoStudy)
+    evaluation: Evaluation = Field(default_factory=Evaluation)
+    promotion: Promotion = Field(default_factory=Promotion)
+    automation: Automation = Field(default_factory=Automation)
+    cluster: Cluster = Field(default_factory=Cluster)
+
+
+def load_settings(path: Path) -> Settings:
+    try:
+        text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+        return Settings.model_validate(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ArcuateError(f"{path.name} is not valid TOML in UTF-8: {error}. Correct it.") from None
+    except ValidationError as error:
+        lines = [
+            f"{path.name}, {'.'.join(map(str, item['loc'])) or 'top level'}: "
+            + item["msg"].removeprefix("Value error, ")
+            for item in error.errors()
+        ]
+        raise ArcuateError("\n".join(lines)) from None

@@ -1,0 +1,125 @@
+"""A site: the folder that holds one registry and all that is made from it."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from assets.core.errors import ArcuateError, log
+from assets.core.files import read_json, replacing, write_json
+from assets.core.settings import Settings, load_settings
+
+FEEDS = ("patients", "diagnoses", "procedures", "sap", "rnfl", "mrw", "photos")
+STUDIES = ("field", "photo")
+WAREHOUSE_FORMAT = 1
+SIMULATED_MARKER = "SIMULATED.txt"
+
+
+def refuse_newer(what: str, found: int, known: int) -> None:
+    if found > known:
+        raise ArcuateError(f"{what} has format {found}, and this Arcuate reads up to format {known}. Upgrade Arcuate.")
+
+
+@dataclass(frozen=True)
+class Site:
+    root: Path
+
+    @classmethod
+    def open(cls, root: str | Path) -> "Site":
+        site = cls(Path(root).expanduser().resolve())
+        if not (site.exports.is_dir() or site.warehouse.is_dir()):
+            raise ArcuateError(f"{root} has no exports folder. Check the path, or run: arcuate init {root}")
+        refuse_newer("The warehouse", read_json(site._format_file, {}).get("format", 0), WAREHOUSE_FORMAT)
+        return site
+
+    @property
+    def exports(self) -> Path:
+        return self.root / "exports"
+
+    @property
+    def private(self) -> Path:
+        return self.root / "private"
+
+    @property
+    def warehouse(self) -> Path:
+        return self.root / "warehouse"
+
+    @property
+    def models(self) -> Path:
+        return self.warehouse / "models"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def logs(self) -> Path:
+        return self.private / "logs"
+
+    @property
+    def dagster_home(self) -> Path:
+        return self.warehouse / "dagster"
+
+    @property
+    def publication_file(self) -> Path:
+        """Renaming this file into place commits a publication."""
+        return self.warehouse / "publication.json"
+
+    @property
+    def is_simulated(self) -> bool:
+        return (self.exports / SIMULATED_MARKER).exists()
+
+    @property
+    def _format_file(self) -> Path:
+        return self.warehouse / "format.json"
+
+    def settings(self) -> Settings:
+        return load_settings(self.root / "arcuate.toml")
+
+    def close_to_others(self) -> None:
+        """Make the output folders, and keep all that this process writes from other users."""
+        os.umask(0o077)
+        for folder in (self.private, self.warehouse, self.reports):
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o700)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """The site's queue. The system frees the lock when its holder dies."""
+        from filelock import FileLock, Timeout
+
+        self.close_to_others()
+        lock = FileLock(self.warehouse / "site.lock", mode=0o600)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            log.info("Waiting for another run on this site to finish.")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def key(self) -> bytes:
+        """The pseudonym key, made on first use. Never a new one beside results made with another."""
+        path = self.private / "pseudonym.key"
+        recorded = read_json(self._format_file, {}).get("key_check")
+        cure = (
+            "Restore it from your backup. To start again with new pseudonyms instead, "
+            "move warehouse/, reports/ and registry.duckdb out of the site."
+        )
+        if not path.exists():
+            if recorded or (self.root / "registry.duckdb").exists():
+                raise ArcuateError(f"private/pseudonym.key is missing, but this site has results. {cure}")
+            with replacing(path) as draft:
+                draft.write_text(secrets.token_hex(32))
+        key = path.read_bytes().strip()
+        check = hashlib.sha256(b"check" + key).hexdigest()[:16]
+        if not 32 <= len(key) <= 64 or recorded not in (None, check):
+            raise ArcuateError(f"private/pseudonym.key is not the key that made this site's results. {cure}")
+        if recorded is None:
+            write_json(self._format_file, {"format": WAREHOUSE_FORMAT, "key_check": check})
+        return key

@@ -1,0 +1,1 @@
+"""Exports to typed, pseudonymised tables, one a feed."""

@@ -1,0 +1,38 @@
+"""The seven raw tables."""
+
+from functools import partial
+
+from assets.core.site import FEEDS
+from assets.core.step import Spec, Step
+from assets.ingest import checks, feed, raw
+from assets.ingest.schemas import RAW, TEST_FEEDS
+
+HOLDS = {
+    "patients": "Birth dates and demographics",
+    "diagnoses": "ICD-9-CM and ICD-10-CM codes, one a row",
+    "procedures": "CPT codes, one a row",
+    "sap": "Visual fields",
+    "rnfl": "RNFL circle scans",
+    "mrw": "BMO-MRW scans of the optic nerve head",
+    "photos": "Disc photographs",
+}
+_CHECKS = {"readable": True, "expectations": True, "not_shrunk": True, "steady_count": False, "fresh": False}
+
+
+def _raw_step(name: str) -> Step:
+    about = f"{HOLDS[name]}: typed and pseudonymised. An unreadable record stays, with its file, row and reason."
+    spec = Spec(about, RAW[name], _CHECKS | ({"eye_balance": False} if name in TEST_FEEDS else {}))
+    return Step(
+        f"raw_{name}",
+        group="ingest",
+        stage="ingest",
+        build=partial(raw.raw_table, name=name),
+        inputs=(),
+        outputs={f"raw_{name}": spec},
+        sources=(f"exports/{name}", "settings/ingest"),
+        reads=partial(feed.version, feed=name),
+        watch=checks.since_last_publication,
+    )
+
+
+STEPS = [_raw_step(name) for name in FEEDS]
