@@ -1,0 +1,1 @@
+"""Exclusions, pairing and splits."""

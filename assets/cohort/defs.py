@@ -1,0 +1,163 @@
+"""From raw tables to pairs, splits and attrition."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from assets.cohort import anatomy, fields, lists, pairs, schemas, screening
+from assets.core.duck import query
+from assets.core.run import Run
+from assets.core.step import Step, step
+from assets.core.store import Output, Table
+
+
+def _rules(run: Run) -> list[Any]:
+    return [run.source_versions()["settings/cohort"], run.settings.exports.min_diagnosed_fraction]
+
+
+RULED: dict[str, Any] = {"reads": _rules, "sources": ("settings/cohort",)}
+
+
+@step("cohort", schemas.CODE_GROUPS, **RULED)
+def code_groups(run: Run, raw_diagnoses: Table, raw_procedures: Table) -> Output:
+    """Each patient with an excluded disease or procedure, by group of codes."""
+    codes = lists.excluded_codes(run)
+    table = query("code_groups", raw_diagnoses=raw_diagnoses, raw_procedures=raw_procedures, codes=codes)
+    unreadable = table["group"].to_pylist().count("unreadable code")
+    note = (
+        f"{unreadable:,} patients are out for a code that cannot be read, such as a bare 361 that a spreadsheet "
+        "left of 361.00. Export codes as text; `arcuate check SITE` names the rows."
+    )
+    return Output(table, notes=[note] * bool(unreadable))
+
+
+@step("cohort", schemas.PEOPLE, {"diagnoses_cover_patients": True, "code_ids_match": True}, **RULED)
+def people(
+    run: Run,
+    raw_patients: Table,
+    raw_diagnoses: Table,
+    raw_procedures: Table,
+    raw_sap: Table,
+    raw_rnfl: Table,
+    raw_mrw: Table,
+    raw_photos: Table,
+    code_groups: Table,
+) -> Output:
+    """Everyone in the exports, with their split, demographics and patient-wide exclusions."""
+    tables = {table.name: table for table in (raw_patients, raw_sap, raw_rnfl, raw_mrw, raw_photos, code_groups)}
+    table = query("people", has_patients_feed=raw_patients.rows > 0, **tables)
+    checks, notes = screening.id_checks(run, table, raw_diagnoses, raw_procedures)
+    return Output(table, checks, notes=notes)
+
+
+@step("cohort", schemas.SCREENED_SAP, {"blind_spot_side": True}, **RULED)
+def field_sap(run: Run, raw_sap: Table, people: Table) -> Output:
+    """Every visual field, with the reason if the field study's rules exclude it."""
+    output = screening.screen(run, "sap", screening.sap_rules(raw_sap, run.settings.cohort, strict=False), people)
+    output.checks = [anatomy.blind_spot(output.data, run.settings.cohort.min_anatomy_records)]
+    return output
+
+
+@step("cohort", schemas.SCREENED_SCANS, {"profile_direction": True}, **RULED)
+def field_rnfl(run: Run, raw_rnfl: Table, people: Table) -> Output:
+    """Every RNFL scan, with the reason if the field study's rules exclude it."""
+    needs = run.settings.field.input
+    output = screening.screen(run, "rnfl", screening.scan_rules(raw_rnfl, run.settings.cohort, needs), people)
+    output.checks = [anatomy.profile_turn(run, output.data)]
+    return output
+
+
+@step("cohort", schemas.SCREENED_SAP, **RULED)
+def photo_sap(run: Run, raw_sap: Table, people: Table) -> Output:
+    """Every visual field, with the reason if the photo study's stricter rules exclude it."""
+    return screening.screen(run, "sap", screening.sap_rules(raw_sap, run.settings.cohort, strict=True), people)
+
+
+@step("cohort", schemas.SCREENED_SCANS, {"profile_direction": True}, **RULED)
+def photo_scans(run: Run, raw_mrw: Table, raw_rnfl: Table, people: Table) -> Output:
+    """Every scan of the photo study's target feed, with the reason if its rules exclude it."""
+    feed = run.settings.photo.target
+    records = screening.scan_rules(raw_mrw if feed == "mrw" else raw_rnfl, run.settings.cohort, "targets")
+    output = screening.screen(run, feed, records, people)
+    output.checks = [anatomy.profile_turn(run, output.data)]
+    return output
+
+
+@step("cohort", schemas.SCREENED_PHOTOS, **RULED)
+def photo_images(run: Run, raw_photos: Table, people: Table) -> Output:
+    """Every photograph, with the reason if the photo study's rules exclude it."""
+    return screening.screen(run, "photos", query("photo_rules", raw_photos=raw_photos), people)
+
+
+@step("cohort", schemas.EYE_DIAGNOSES, **RULED)
+def eye_diagnoses(run: Run, raw_diagnoses: Table, photo_sap: Table, people: Table) -> Output:
+    """Each eye's diagnosis: a proxy from codes and fields, unless private/labels.csv gives it."""
+    labels, notes = lists.labels(run, people)
+    tables = {"raw_diagnoses": raw_diagnoses, "photo_sap": photo_sap, "people": people, "labels": labels}
+    table = query("eye_diagnoses", has_diagnoses_feed=raw_diagnoses.rows > 0, **tables)
+    return Output(table, facts={"labelled_eyes": len(labels)}, notes=notes)
+
+
+@step("cohort", schemas.NORMALS)
+def normals(run: Run, field_sap: Table) -> Output:
+    """The age normals that turn sensitivities into total deviations where the device gave none."""
+    return fields.recover_normals(run, field_sap)
+
+
+@step("pairs", schemas.FIELD_PAIRS, {"expectations": True, "structure_function": True}, **RULED)
+def field_pairs(run: Run, field_rnfl: Table, field_sap: Table, eye_diagnoses: Table, normals: Table) -> Output:
+    """Each usable RNFL scan with the same eye's nearest reliable field within 180 days."""
+    return pairs.field_pairs(run, field_rnfl, field_sap, eye_diagnoses, normals)
+
+
+@step("pairs", schemas.PHOTO_PAIRS, {"expectations": True}, **RULED)
+def photo_pairs(
+    run: Run, photo_images: Table, photo_scans: Table, photo_sap: Table, eye_diagnoses: Table, normals: Table
+) -> Output:
+    """Each usable photograph with the same eye's nearest scan within 6 calendar months."""
+    return pairs.photo_pairs(run, photo_images, photo_scans, photo_sap, eye_diagnoses, normals)
+
+
+@step("pairs", schemas.SPLITS, {"one_split_each": True})
+def splits(run: Run, field_pairs: Table, photo_pairs: Table) -> Output:
+    """Each patient with a pair, and their split: one assignment for both studies."""
+    table = query("splits", field_pairs=field_pairs, photo_pairs=photo_pairs)
+    facts = {item["values"]: item["counts"] for item in table["split"].value_counts().to_pylist()}
+    return Output(table, [pairs.one_split_each(table)], facts)
+
+
+@step("pairs", schemas.ATTRITION, is_summary=True)
+def attrition(
+    run: Run,
+    field_sap: Table,
+    field_rnfl: Table,
+    field_pairs: Table,
+    photo_sap: Table,
+    photo_scans: Table,
+    photo_images: Table,
+    photo_pairs: Table,
+) -> Output:
+    """Every record read, through each rule in turn, for each study and feed."""
+    parts = [
+        pairs.attrition("field", field_sap),
+        pairs.attrition("field", field_rnfl, field_pairs, "oct_id"),
+        pairs.attrition("photo", photo_sap),
+        pairs.attrition("photo", photo_scans),
+        pairs.attrition("photo", photo_images, photo_pairs, "photo_id"),
+    ]
+    return Output(pa.concat_tables(parts))
+
+
+@step("pairs", schemas.DISEASE_EXCLUSIONS, is_summary=True, **RULED)
+def disease_exclusions(run: Run, code_groups: Table, people: Table) -> Output:
+    """How many tested patients each group of codes removes."""
+    return Output(query("disease_exclusions", codes=lists.excluded_codes(run), code_groups=code_groups, people=people))
+
+
+@step("pairs", schemas.ENROLMENT, is_summary=True)
+def enrolment(run: Run, field_pairs: Table, photo_pairs: Table, people: Table) -> Output:
+    """Each study's patients by sex, race and ethnicity."""
+    return Output(query("enrolment", field_pairs=field_pairs, photo_pairs=photo_pairs, people=people))
+
+
+STEPS = [value for value in list(globals().values()) if isinstance(value, Step)]

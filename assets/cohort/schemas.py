@@ -1,0 +1,171 @@
+"""The cohort's tables, and the reasons for exclusion in the order that the rules apply them."""
+
+from assets.core.schema import (
+    DATE,
+    EYE,
+    FEED,
+    FLAG,
+    HASH,
+    NUMBER,
+    PAIR_ID,
+    PATIENT_KEY,
+    SPLIT,
+    STUDY,
+    TEXT,
+    WHOLE,
+    Column,
+    Schema,
+    vector,
+)  # fmt: skip
+from assets.ingest.schemas import RAW
+from ml import circle, grid
+
+_SHARED = {
+    "unreadable": "Unreadable",
+    "withdrawn": "Withdrawn",
+    "outside_period": "Outside the approved period",
+    "duplicate": "Duplicate",
+    "unknown_patient": "Not in the patients feed",
+    "under_two_patients": "The same scan or image under two patients",
+    "other_disease": "Other disease or procedure",
+    "manual_review": "Excluded on manual review",
+    "two_birth_dates": "Two birth dates",
+    "age_unknown": "Age unknown",
+    "under_age": "Under age",
+}
+_OWN = {
+    "sap": {
+        "field_type": "Not a 24-2 SITA field of size III",
+        "unreliable": "Unreliable",
+        "reliability_unknown": "Reliability unknown",
+        "incomplete_field": "A point is missing",
+    },
+    "rnfl": {
+        "other_circle": "Another circle of the exam was kept",
+        "scan_type": "Not a circle scan",
+        "low_quality": "Low or unknown quality",
+        "wide_circle": "Circle too wide",
+        "unsegmented": "Too many unsegmented points",
+        "missing_values": "Lacks the values that the study uses",
+    },
+    "mrw": {"low_quality": "Low or unknown quality", "missing_values": "Lacks the values that the study uses"},
+    "photos": {"photo_type": "Red-free, angiographic or of both eyes"},
+}
+REASONS = {
+    feed: [*(r for r in _SHARED if r != "under_two_patients" or feed in ("rnfl", "photos")), *own]
+    for feed, own in _OWN.items()
+}
+REASON_LABELS = (
+    _SHARED
+    | {name: label for own in _OWN.values() for name, label in own.items()}
+    | {"unpaired": "No partner within the window"}
+)
+DIAGNOSES = ("normal", "suspect", "glaucoma", "unclassified")
+
+
+def _of(feed: str, *names: str) -> Schema:
+    columns = {column.name: column for column in RAW[feed]}
+    return tuple(columns[name] for name in names)
+
+
+_THICKNESSES = tuple(f"{name}_um" for name in circle.BOUNDS_DEG)
+_DIAGNOSIS = Column("diagnosis", TEXT, "normal, suspect, glaucoma or unclassified", required=True, choices=DIAGNOSES)
+_GROUP = Column("group", TEXT, "The group of codes")
+_PATIENTS = Column("patients", WHOLE, "Number of patients")
+_SCREENED = (
+    Column("record_id", TEXT, "Identifies the record by its patient and content"),
+    Column("exclusion", TEXT, "The first rule that excludes the record; empty if it is usable"),
+    *_of("sap", "patient_key", "split", "eye", "date", "time_s", "content", "file", "row"),
+    Column("age_years", WHOLE, "Whole years on the day of the test"),
+)
+SCREENED_SAP = (
+    *_SCREENED,
+    *_of("sap", "part", "slot", "md_db", "psd_db", "psd_p_percent", "ght", "sens_29_db", "sens_35_db"),
+    Column("has_td", FLAG, "Whether the device gave all 52 total deviations"),
+    Column("has_sens", FLAG, "Whether it gave all 52 sensitivities"),
+)
+SCREENED_SCANS = (
+    *_SCREENED,
+    *_of("rnfl", "part", "slot", "quality_db", "diameter_mm", *_THICKNESSES),
+    Column("by_sector", FLAG, "Whether the feed's targets are the six sectors, or else quadrants"),
+)
+SCREENED_PHOTOS = (*_SCREENED, *_of("photos", "views", "stereo"))
+CODE_GROUPS = (PATIENT_KEY, _GROUP)
+PEOPLE = (
+    *_of("patients", "patient_key", "loose_key", "split", "birth_date", "sex", "race", "ethnicity"),
+    Column("is_tested", FLAG, "Has a field, scan or photograph"),
+    Column("is_known", FLAG, "Is in the patients feed, or there is none"),
+    Column("has_two_births", FLAG, "The exports disagree on the birth date"),
+    Column("has_other_disease", FLAG, "Has an excluded or unreadable code"),
+)
+EYE_DIAGNOSES = (PATIENT_KEY, EYE, _DIAGNOSIS, Column("suspect_before", DATE, "A pair before this day is a suspect"))
+NORMALS = (
+    Column("point", WHOLE, "The point's number, out of 54"),
+    Column("intercept_db", NUMBER, "Normal sensitivity at age 0"),
+    Column("slope_db_per_year", NUMBER, "Its change with age"),
+)
+
+_PAIR = (PAIR_ID, PATIENT_KEY, EYE, SPLIT)
+_OCT_DATE = Column("oct_date", DATE, "The day of the OCT scan", required=True)
+_ABOUT_PAIR = (
+    Column("gap_days", WHOLE, "The OCT date less the other date", required=True),
+    Column("age_years", WHOLE, "Whole years on the day of the scan; 90 means 90 or over", required=True),
+    _DIAGNOSIS,
+)
+_MD = Column("md_db", NUMBER, "Mean deviation of the field", median_between=(-35, 6))
+_PSD = Column("psd_db", NUMBER, "The device's pattern standard deviation")
+_OCT_ID = Column("oct_id", TEXT, "Identifies the scan")
+_TD = Column("td_db", vector(len(grid.POINTS)), "52 total deviations: right-eye format, top row first")
+_CONTENT = Column("content", HASH, "Hash of the model's input, with its eye and date")
+FIELD_PAIRS = (
+    *_PAIR,
+    _OCT_DATE,
+    Column("sap_date", DATE, "The day of the field", required=True),
+    *_ABOUT_PAIR,
+    _MD.but(required=True),
+    _PSD,
+    Column("td_derived", FLAG, "TD is sensitivity less the age normal, not the device's"),
+    Column("md_derived", FLAG, "MD is the weighted mean of TD, not the device's"),
+    Column("global_um", NUMBER, "Mean RNFL thickness", median_between=(30, 180)),
+    _OCT_ID,
+    Column("sap_id", TEXT, "Identifies the field, which may serve several scans"),
+    _CONTENT,
+    _TD,
+    Column("rnfl_um", vector(circle.POINTS), "768 thicknesses, TSNIT for both eyes; in the Parquet file only"),
+)
+PHOTO_PAIRS = (
+    *_PAIR,
+    Column("photo_date", DATE, "The day of the photograph", required=True),
+    _OCT_DATE,
+    *_ABOUT_PAIR,
+    Column("n_views", WHOLE, "2 for a stereo photograph, else 1"),
+    *(
+        Column(name, NUMBER, f"The scan's mean: {name.removesuffix('_um')}", required=name == "global_um")
+        for name in _THICKNESSES
+    ),
+    _MD.but(about="Mean deviation of the nearest reliable field in the window, if there is one"),
+    _PSD,
+    _OCT_ID,
+    Column("photo_id", TEXT, "Identifies the photograph"),
+    _CONTENT,
+    _TD.but(about="That field's total deviations; NaN without one"),
+    _TD.but(name="sens_db", about="Its sensitivities; NaN without them"),
+)
+SPLITS = (PATIENT_KEY, SPLIT)
+ATTRITION = (
+    STUDY,
+    FEED,
+    Column("step", WHOLE, "The rule's place in the order, from 1"),
+    Column("reason", TEXT, "The rule"),
+    Column("records_in", WHOLE, "Records that reached the rule"),
+    Column("records_out", WHOLE, "Records that it left"),
+    Column("eyes", WHOLE, "Eyes among those left; the withdrawn are not known"),
+    _PATIENTS.but(about="Patients among those left"),
+)
+DISEASE_EXCLUSIONS = (_GROUP, _PATIENTS.but(about="Tested patients that it removes; one may count in several"))
+ENROLMENT = (
+    STUDY,
+    Column("characteristic", TEXT, "sex, race or ethnicity"),
+    Column("category", TEXT, "As exported"),
+    _PATIENTS,
+)

@@ -1,0 +1,1 @@
+"""One SELECT a file, named for the table it makes. Installed as `assets.sql`."""

@@ -1,0 +1,23 @@
+-- The rules for a visual field. The field study takes a rate at its limit; the photo study ($strict) does not.
+SELECT
+    patient_key, eye, date, time_s, age_years, content, set_aside, file, row, part, slot,
+    md_db, psd_db, psd_p_percent, ght, sens_29_db, sens_35_db,
+    td_points = 52 AS has_td,
+    sens_points = 52 AS has_sens,
+    NULL::DOUBLE AS diameter_mm,
+    NULL::UBIGINT AS signature,
+    -- Of two copies, the one that says more is kept.
+    4 * (strategy IS NOT NULL)::INT + 2 * (td_points = 52)::INT + (sens_points = 52)::INT AS preference,
+    CASE
+        WHEN NOT (coalesce(pattern, '24-2') IN ('24-2', '24-2C') OR (pattern = '30-2' AND $crop_30_2))
+            OR strategy = 'other' OR stimulus = 'other' THEN 'field_type'
+        WHEN fixation_losses_percent > $max_fixation_losses_percent
+            OR false_positives_percent > $max_false_positives_percent THEN 'unreliable'
+        WHEN $strict AND (fixation_losses_percent = $max_fixation_losses_percent
+            OR false_positives_percent = $max_false_positives_percent) THEN 'unreliable'
+        -- SITA Faster runs no fixation trials by default.
+        WHEN false_positives_percent IS NULL
+            OR (fixation_losses_percent IS NULL AND strategy IS DISTINCT FROM 'faster') THEN 'reliability_unknown'
+        WHEN NOT (td_points = 52 OR (td_points = 0 AND sens_points = 52)) THEN 'incomplete_field'
+    END AS fault
+FROM raw_sap

@@ -1,0 +1,29 @@
+-- The rules for an OCT scan. $needs is what the study takes from it: 'profile', 'sectors' or 'targets'.
+WITH scans AS (
+    SELECT
+        *,
+        t_um + ts_um + ns_um + n_um + ni_um + ti_um IS NOT NULL AS has_sectors,
+        t_um + s_um + n_um + i_um IS NOT NULL AS has_quadrants
+    FROM (FROM raw_scans UNION ALL BY NAME FROM every_scan_column)
+),
+-- A photo model has one set of outputs: the six sectors, unless more scans have only quadrants.
+targets AS (SELECT count(*) FILTER (has_sectors) >= count(*) FILTER (has_quadrants AND NOT has_sectors) AS by_sector FROM scans)
+SELECT
+    patient_key, eye, date, time_s, age_years, content, set_aside, file, row, part, slot,
+    quality_db, diameter_mm, global_um, t_um, ts_um, ns_um, n_um, ni_um, ti_um, s_um, i_um,
+    by_sector,
+    profile AS signature,
+    1000 * (profile IS NOT NULL)::INT + coalesce(quality_db, 0) - coalesce(unsegmented_fraction, 0) AS preference,
+    CASE
+        WHEN is_circle = false THEN 'scan_type'
+        WHEN quality_db IS NULL OR quality_db < $min_quality_db THEN 'low_quality'
+        WHEN diameter_mm > $max_circle_mm THEN 'wide_circle'
+        -- Without a profile, a scan is judged on the sector means that the device gave.
+        WHEN unsegmented_fraction > $max_unsegmented_fraction
+            AND (profile IS NOT NULL OR NOT (has_sectors OR has_quadrants)) THEN 'unsegmented'
+        WHEN $needs = 'profile' AND profile IS NULL THEN 'missing_values'
+        WHEN $needs = 'sectors' AND NOT (has_sectors OR has_quadrants) THEN 'missing_values'
+        WHEN $needs = 'targets' AND (global_um IS NULL OR NOT if(by_sector, has_sectors, has_quadrants))
+            THEN 'missing_values'
+    END AS fault
+FROM scans, targets
