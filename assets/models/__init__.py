@@ -1,0 +1,1 @@
+"""Training, model versions, promotion and prediction."""

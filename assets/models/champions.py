@@ -1,0 +1,75 @@
+"""Which version of each study is the champion, and the record of every decision."""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from assets.core.errors import ArcuateError
+from assets.core.files import keep_only, read_json, remove, write_json
+from assets.core.site import Site
+from assets.models import versions
+from assets.models.versions import Version
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _path(site: Site, study: str) -> Path:
+    return site.models / study / "champions.json"
+
+
+def ledger(site: Site, study: str) -> dict[str, list[Any]]:
+    """`line` is the champions that a rollback can reach, the current one last."""
+    return read_json(_path(site, study), {"line": [], "decisions": []})
+
+
+def champion(site: Site, study: str) -> Version | None:
+    line = ledger(site, study)["line"]
+    return versions.at(site, study, line[-1]) if line else None
+
+
+def record(
+    site: Site, challenger: Version, promoted: bool, reason: str, line: list[str] | None = None, **evidence: Any
+) -> None:
+    before = ledger(site, challenger.study)
+    decision = {
+        "study": challenger.study,
+        "decided_at": now(),
+        "challenger": challenger.id,
+        "champion": before["line"][-1] if before["line"] else None,
+        "promoted": promoted,
+        "reason": reason,
+    }
+    line = line or before["line"] + [challenger.id] * (promoted and decision["champion"] != challenger.id)
+    write_json(_path(site, challenger.study), {"line": line, "decisions": [*before["decisions"], decision | evidence]})
+
+
+def roll_back(site: Site, study: str) -> Version:
+    line = ledger(site, study)["line"][:-1]
+    if not line or not versions.at(site, study, line[-1]).folder.exists():
+        raise ArcuateError(f"The {study} study has no earlier champion to go back to. Use --promote VERSION.")
+    earlier = versions.at(site, study, line[-1])
+    record(site, earlier, True, "rolled back by hand", line)
+    return earlier
+
+
+def prune(site: Site, study: str, current: list[str], keep: int) -> None:
+    """Keep the current versions, the champion and `keep` before it, and the newest `keep` of each model."""
+    by_model = defaultdict(list)
+    for version in versions.stored(site, study):
+        by_model[version.about["model"], version.about["profile"]].append(version.id)
+    kept = {
+        *current,
+        *ledger(site, study)["line"][-keep - 1 :],
+        *(name for ids in by_model.values() for name in ids[-keep:]),
+    }
+    for name in {name for ids in by_model.values() for name in ids} - kept:
+        remove(site.models / study / name / "model.json")  # first, so that no half-removed version is listed
+    keep_only(site.models / study, {*kept, "champions.json"})
+
+
+def is_by_hand(site: Site, study: str) -> bool:
+    """Whether the last decision was a person's."""
+    return ledger(site, study)["decisions"][-1]["reason"].endswith("by hand")

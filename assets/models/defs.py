@@ -1,0 +1,63 @@
+"""Each study's drift check, training and promotion."""
+
+from assets.core.run import Run
+from assets.core.site import STUDIES
+from assets.core.step import Spec, Step
+from assets.models import champions, drift, promotion, schemas, training
+
+INPUT_FILES = {"field": (), "photo": ("photo_images",)}  # what else a study's pairs need to be read
+_TRAINS = {
+    "field": "The baselines, RetiNerveNet, its ensemble and the tuned model: RNFL profile to visual field.",
+    "photo": "The paper's ResNet34 and the tuned model: disc photograph to global and sector thickness.",
+}
+
+
+def _steps(study: str) -> list[Step]:
+    pairs, models, files = f"{study}_pairs", f"{study}_models", INPUT_FILES[study]
+
+    def training_reads(run: Run) -> object:
+        held = sorted(path.name for path in (run.site.models / study).glob("*"))
+        return getattr(run.settings, study).model_dump(), run.settings.profile, held
+
+    def ledger(run: Run) -> object:
+        return champions.ledger(run.site, study), run.settings.promotion.model_dump()
+
+    drift_spec = Spec(
+        "New inputs against the champion's training data.", schemas.DRIFT, {"no_drift": False}, is_summary=True
+    )
+    trained = {
+        models: Spec(_TRAINS[study], schemas.MODELS, is_summary=True),
+        f"{study}_training_runs": Spec("One row a network trained.", schemas.TRAINING_RUNS, is_summary=True),
+    }
+    decisions = Spec("Every decision on the champion, with its evidence.", schemas.PROMOTIONS, is_summary=True)
+    return [
+        Step(
+            f"{study}_drift",
+            "monitoring",
+            "models",
+            drift.drift,
+            (pairs, *files),
+            {f"{study}_drift": drift_spec},
+            reads=ledger,
+        ),
+        Step(
+            *(models, study, "models", training.models_of, (pairs, "splits", *files), trained),
+            sources=(f"settings/{study}",),
+            reads=training_reads,
+        ),
+        Step(
+            *(
+                f"{study}_promotions",
+                study,
+                "models",
+                promotion.promote,
+                (models, pairs, *files),
+                {f"{study}_promotions": decisions},
+            ),
+            reads=ledger,
+            after=(f"{study}_drift",),
+        ),
+    ]
+
+
+STEPS = [step for study in STUDIES for step in _steps(study)]

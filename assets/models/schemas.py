@@ -1,0 +1,44 @@
+"""The tables about models."""
+
+from assets.core.schema import FLAG, MODEL, NUMBER, PROFILE, STUDY, TEXT, VERSION, WHOLE, Column
+
+MODELS = (
+    MODEL,
+    VERSION,
+    PROFILE,
+    Column("validation_mae", NUMBER, "Headline MAE on validation patients, in dB or µm"),
+    Column("parameters", WHOLE, "Learned weights"),
+    Column("train_patients", WHOLE, "Patients that it was fitted on"),
+)
+TRAINING_RUNS = (
+    STUDY,
+    MODEL,
+    VERSION,
+    Column("variant", TEXT, "The loss's α and β, the noise level or the target, where a model has several"),
+    Column("run", WHOLE, "Which of the independent runs"),
+    Column("epochs", WHOLE, "Epochs trained"),
+    Column("train_pairs", WHOLE, "Pairs in the training split"),
+    Column("seconds", NUMBER, "Time spent training"),
+    Column("validation_loss", NUMBER, "The lowest of the network's own loss on validation patients"),
+)
+PROMOTIONS = (
+    STUDY,
+    Column("decided_at", TEXT, "When, in UTC"),
+    Column("challenger", TEXT, "The version put forward"),
+    Column("champion", TEXT, "The champion before the decision"),
+    Column("promoted", FLAG, "Whether the challenger became the champion"),
+    Column("reason", TEXT, "Why"),
+    Column("challenger_mae", NUMBER, "On validation patients that neither was fitted on"),
+    Column("champion_mae", NUMBER, "On the same patients"),
+    Column("difference", NUMBER, "The challenger's MAE less the champion's"),
+    Column("ci_low", NUMBER, "Its 95% patient-clustered interval"),
+    Column("ci_high", NUMBER, "The bound that must be under the margin"),
+    Column("margin", NUMBER, "margin_fraction times the champion's MAE"),
+    Column("n_patients", WHOLE, "Patients compared"),
+)
+DRIFT = (
+    VERSION.but(about="The champion"),
+    Column("new_pairs", WHOLE, "Training and validation pairs that came after it"),
+    Column("shift_sd", NUMBER, "The largest move of their mean input, in its training data's standard deviations"),
+    Column("far_fraction", NUMBER, "The share of them that lie far from its training data"),
+)

@@ -1,0 +1,1 @@
+"""Evaluation, tables, figures, the report and their publication."""

@@ -1,0 +1,79 @@
+"""From a committed publication to the names that users open. Each move may be repeated, so any run can finish it."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from assets.core.files import keep_only, read_json, remove, replacing, write_json
+from assets.core.site import Site
+
+
+def folder_of(site: Site, publication: dict[str, Any]) -> Path:
+    return site.warehouse / "publications" / publication["id"]
+
+
+def build_registry(tables: Path, path: Path) -> None:
+    """Tables and not views, in the oldest storage format, so that the file opens anywhere and in any client."""
+    from assets.core.duck import connect, parquet
+
+    with replacing(path) as draft, connect() as database:
+        database.execute("ATTACH '{}' AS registry (STORAGE_VERSION 'v1.0.0')".format(str(draft).replace("'", "''")))
+        for file in sorted(tables.glob("*.parquet")):
+            parquet(database, file).create_view("source")
+            database.execute(
+                f"CREATE TABLE registry.{file.stem} AS SELECT COLUMNS(lambda name: name <> 'rnfl_um') FROM source"
+            )
+        database.execute("DETACH registry")
+
+
+def _point(link: Path, target: str) -> None:
+    """A link turns a whole folder over in one rename."""
+    with replacing(link) as draft:
+        draft.symlink_to(target)
+        if not link.is_symlink():  # a copy of the site may have made the link a folder
+            remove(link)
+
+
+def is_delivered(site: Site, publication: dict[str, Any]) -> bool:
+    names = (
+        site.root / "registry.duckdb",
+        site.reports / "index.html",
+        site.warehouse / "tables",
+        site.reports / "tables",
+    )
+    return read_json(site.warehouse / "delivered.json") == publication.get("id") and all(
+        path.exists() for path in names
+    )
+
+
+def deliver(site: Site) -> None:
+    publication = read_json(site.publication_file)
+    if not publication or is_delivered(site, publication):
+        return
+    folder, history = folder_of(site, publication), site.reports / "history" / publication["id"]
+    registry = site.root / "registry.duckdb"
+    if not history.exists():
+        with replacing(history) as draft:
+            shutil.copytree(folder / "report", draft)
+    if not (folder / "registry.duckdb").exists() and not registry.exists():
+        build_registry(folder / "tables", folder / "registry.duckdb")
+    _point(site.warehouse / "tables", f"publications/{folder.name}/tables")
+    if (folder / "registry.duckdb").exists():
+        # An analyst's log belongs to the old file, and would be replayed onto the new one.
+        if (log := registry.with_name("registry.duckdb.wal")).exists():
+            shutil.move(log, site.private / "registry.duckdb.wal.old")
+        with replacing(registry) as draft:
+            link_or_copy(folder / "registry.duckdb", draft)
+        remove(folder / "registry.duckdb")
+    with replacing(site.reports / "index.html") as draft:
+        shutil.copyfile(folder / "report" / "index.html", draft)
+    _point(site.reports / "tables", f"history/{folder.name}/tables")
+    keep_only(folder.parent, [folder.name])
+    write_json(site.warehouse / "delivered.json", publication["id"])
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:  # another file system
+        shutil.copyfile(source, target)

@@ -1,0 +1,76 @@
+"""The cells of a "Table 1": counts and summaries of a group of pairs, with small groups hidden."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from assets.publish.metrics import Judge, Row, commonest
+
+Describe = Callable[[np.ndarray], str | None]
+
+
+def hide_small(counts: list[int], least: int) -> list[bool]:
+    """Which of some counts that add up to a known total are hidden. One alone could be worked out, so two are."""
+    hidden = [0 < count < least for count in counts]
+    others = [place for place, count in enumerate(counts) if count and not hidden[place]]
+    if sum(hidden) == 1 and others:
+        hidden[min(others, key=lambda place: counts[place])] = True
+    return hidden
+
+
+class Describer:
+    def __init__(self, judge: Judge) -> None:
+        self.judge = judge
+        self.patients = np.asarray(judge.pairs["patient_key"].combine_chunks().dictionary_encode().indices)
+        self.least = judge.settings.min_group_patients
+
+    def count(self, rows: np.ndarray) -> int:
+        return len(np.unique(self.patients[rows]))
+
+    def distinct(self, name: str) -> Describe:
+        return lambda rows: f"{len(set(self.judge.column(name)[rows])):,}"
+
+    def eyes(self, rows: np.ndarray) -> str:
+        return f"{len(np.unique((2 * self.patients + (self.judge.column('eye') == 'OS'))[rows])):,}"
+
+    def _known(self, name: str, rows: np.ndarray) -> np.ndarray | None:
+        values = self.judge.column(name).astype(float)
+        rows = rows & ~np.isnan(values)
+        return values[rows] if self.count(rows) >= self.least and rows.sum() > 1 else None
+
+    def mean(self, name: str) -> Describe:
+        return lambda rows: None if (x := self._known(name, rows)) is None else f"{x.mean():.1f} ({x.std(ddof=1):.1f})"
+
+    def median(self, name: str) -> Describe:
+        template = "{:.1f} ({:.1f}, {:.1f})"
+        return lambda rows: (
+            None if (x := self._known(name, rows)) is None else template.format(*np.quantile(x, [0.5, 0.25, 0.75]))
+        )
+
+    def shares(self, name: str) -> dict[str, Describe]:
+        values = self.judge.column(name)
+        members = {category: values == category for category in commonest(values)}
+
+        def share(place: int) -> Describe:
+            def describe(rows: np.ndarray) -> str | None:
+                counts = [self.count(rows & among) for among in members.values()]
+                is_hidden = hide_small(counts, self.least)[place]
+                return None if is_hidden else f"{counts[place]:,} ({counts[place] / self.count(rows):.1%})"
+
+            return describe
+
+        return {
+            f"{name.capitalize()}: {category}, patients (%)": share(place) for place, category in enumerate(members)
+        }
+
+    def table(self, groups: dict[str, np.ndarray], characteristics: dict[str, Describe], **shared: str) -> list[Row]:
+        shown = {name: rows for name, rows in groups.items() if self.count(rows) >= self.least}
+        found = []
+        for characteristic, describe in characteristics.items():
+            cells = {name: describe(rows) for name, rows in shown.items()}
+            is_whole = len(cells) == len(groups) and all(cells.values())
+            note = (
+                None if is_whole else f"too few patients (under {self.least}), or a count that would give theirs away"
+            )
+            found.append(shared | {"characteristic": characteristic, "note": note} | cells)
+        return found

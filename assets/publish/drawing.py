@@ -1,0 +1,88 @@
+"""What all figures share, and the 24-2 grid as a clinician reads it."""
+
+import base64
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from assets.core.files import replacing
+from ml import grid
+
+INK, BLUE, ORANGE, GREY = "#1d2733", "#1f5f99", "#c8641e", "#8a96a3"
+DPI = 120
+
+
+def canvas(width_in: float, height_in: float, simulated: bool, **layout: Any) -> tuple[Figure, Any]:
+    figure = Figure((width_in, height_in), layout="constrained")
+    axes = figure.subplots(**layout)
+    for one in figure.axes:
+        one.spines[["top", "right"]].set_visible(False)
+    if simulated:  # on the picture itself, which may be copied out of the report
+        figure.suptitle("Simulated data", x=0.995, ha="right", fontsize=8, color=ORANGE)
+    return figure, axes
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=DPI)
+    return buffer.getvalue()
+
+
+def as_uri(figure: Figure) -> str:
+    return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
+
+
+def save(figure: Figure, path: Path) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(png(figure))
+
+
+def on_grid(
+    axes: Any,
+    values: np.ndarray,
+    title: str,
+    limits: tuple[float, float],
+    colours: str,
+    text: str = "{:.1f}",
+    eye: str = "OD",
+) -> None:
+    """52 values where the patient sees them: a left eye's blind spot is on the left."""
+    side = -1 if eye == "OS" else 1
+    cells = np.full((8, 10), np.nan)
+    cells[(21 - grid.Y_DEG) // 6, (side * grid.X_DEG + 27) // 6] = values
+    image = axes.imshow(cells, cmap=colours, vmin=limits[0], vmax=limits[1], extent=(-30, 30, -24, 24))
+    for x, y, value in zip(side * grid.X_DEG, grid.Y_DEG, values, strict=True):
+        is_dark = np.mean(image.to_rgba(value)[:3]) < 0.55
+        label = text.format(value)
+        axes.text(
+            x,
+            y,
+            "0" if label == "-0" else label,
+            ha="center",
+            va="center",
+            fontsize=7.5,
+            color="white" if is_dark else INK,
+        )
+    axes.plot(side * 15, -2, "^", color=INK, markersize=6)
+    axes.axhline(0, color=INK, linewidth=0.6)
+    axes.axvline(0, color=INK, linewidth=0.6)
+    axes.set_title(title, fontsize=10)
+    axes.axis("off")
+
+
+def estimated_field(
+    td_db: Sequence[Sequence[float]], md_db: Sequence[float], eye: str, caption: str, simulated: bool
+) -> Figure:
+    figure, axes = canvas(12, 4, simulated, ncols=3)
+    values, lows, highs = np.array(td_db).T
+    title = "{} estimated total deviation, dB\nMD {:.1f} ({:.1f} to {:.1f})".format(eye, *md_db)
+    for one, shown, name in zip(
+        axes, (values, lows, highs), (title, "90% interval: worse end", "90% interval: better end"), strict=True
+    ):
+        on_grid(one, shown, name, (-30, 2), "gray", "{:.0f}", eye)
+    figure.supxlabel(f"Estimated from OCT, not measured. For research only. {caption}", fontsize=9)
+    return figure

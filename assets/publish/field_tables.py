@@ -1,0 +1,109 @@
+"""Tables 1 to 4 of Datta et al., and the registry's own test-retest floor."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from assets.cohort.fields import field_values, read_normals
+from assets.core.duck import query
+from assets.core.run import Run
+from assets.core.store import Table
+from assets.models.samples import Estimates
+from assets.publish.describing import Describer
+from assets.publish.metrics import Judge, Row
+from assets.publish.predictions import Scored
+from ml import grid, statistics
+
+
+def table_1(everyone: Judge) -> list[Row]:
+    of = Describer(everyone)
+    characteristics = {
+        "Pairs": of.distinct("pair_id"),
+        "OCT scans": of.distinct("oct_id"),
+        "Visual fields": of.distinct("sap_id"),
+        "Eyes": of.eyes,
+        "Patients": of.distinct("patient_key"),
+        "Age in years, mean (SD)": of.mean("age_years"),
+        **of.shares("sex"),
+        **of.shares("race"),
+        "RNFL thickness in µm, mean (SD)": of.mean("global_um"),
+        "MD in dB, median (IQR)": of.median("md_db"),
+        "PSD in dB, median (IQR)": of.median("psd_db"),
+    }
+    return of.table(everyone.stages | {"overall": np.ones(len(everyone.pairs), bool)}, characteristics)
+
+
+def _maes(judge: Judge, columns: dict[str, tuple[np.ndarray, np.ndarray]], **shared: str) -> Row:
+    """A row of MAEs. Each column has its pairs and their errors."""
+    row: Row = dict(shared)
+    notes: dict[str, list[str]] = {}
+    for name, (rows, errors) in columns.items():
+        if note := judge.why_not(rows):
+            notes.setdefault(note, []).append(name.replace("_", " "))
+        else:
+            row |= judge.cell(rows, judge.bootstrap.means(rows, np.abs(errors).mean(1))[0], name)
+            row[f"{name}_se"] = statistics.naive_standard_error(np.abs(errors[rows]))
+    return row | {"note": "; ".join(f"{', '.join(names)}: {note}" for note, names in notes.items()) or None}
+
+
+def table_2(judge: Judge, models: list[Scored], observed: Estimates) -> list[Row]:
+    found = []
+    for model in models:
+        errors = model.predicted["pointwise"] - observed["pointwise"]
+        groups = judge.stages | {"overall": model.rows}
+        found.append(
+            _maes(judge, {name: (rows & model.rows, errors) for name, rows in groups.items()}, model=model.label)
+        )
+    return found
+
+
+def table_3(judge: Judge, models: list[Scored], observed: Estimates) -> list[Row]:
+    pointwise, of_means = [], []
+    for model in models:
+        errors = model.predicted["pointwise"] - observed["pointwise"]
+        sectors = {name: errors[:, np.equal(grid.DISC_SECTOR, sector)] for name, sector in grid.FIELD_SECTORS.items()}
+        sectors["md"] = model.predicted["md"] - observed["md"]
+        pointwise.append(
+            _maes(judge, {name: (model.rows, e) for name, e in sectors.items()}, model=model.label, measure="pointwise")
+        )
+        means = {name: (model.rows, e.mean(1, keepdims=True)) for name, e in sectors.items()}
+        of_means.append(_maes(judge, means, model=model.label, measure="sector mean"))
+    return pointwise + of_means
+
+
+def table_4(judge: Judge, models: list[Scored], observed: Estimates) -> list[Row]:
+    found, truth = [], grid.pattern_deviation(observed["pointwise"])
+    measures = {"r²": lambda *given: judge.bootstrap.correlation(*given) ** 2, "1 - SSE/SST": judge.bootstrap.explained}
+    for measure, statistic in measures.items():
+        for model in models:
+            row: Row = {"model": model.label, "measure": measure, "note": judge.why_not(model.rows)}
+            predicted = grid.pattern_deviation(model.predicted["pointwise"])
+            for name, sector in () if row["note"] else grid.FIELD_SECTORS.items():
+                draws = statistic(model.rows, grid.sector_mean(predicted, sector), grid.sector_mean(truth, sector))
+                row |= judge.cell(model.rows, draws, name)
+                row["note"] = "the values do not vary" if np.isnan(draws[0]) else row["note"]
+            found.append(row)
+    return found
+
+
+def retest(run: Run, sap: Table, normals: Table) -> list[Row]:
+    rows = query("retests", field_sap=sap, max_days=run.settings.field.window_days)
+    second, first = (field_values(run, rows, read_normals(normals), prefix)[0] for prefix in ("", "first_"))
+    judge = Judge(
+        rows.append_column("md_db", pa.array((first + second) / 2 @ grid.MD_WEIGHTS)), run.settings.evaluation
+    )
+    found = []
+    for name, members in (
+        {"all": np.ones(len(rows), bool)} | {f"stage={n}": r for n, r in judge.stages.items()}
+    ).items():
+        row: Row = {"subgroup": name, "note": judge.why_not(members) if len(rows) else "no repeat fields"}
+        if not row["note"]:
+            (draws,) = judge.bootstrap.means(members, np.abs(second - first).mean(1))
+            row |= (
+                {"retest_mae_db": draws[0]}
+                | judge.cell(members, draws / math.sqrt(2), "floor_db")
+                | judge.counts(members)
+            )
+        found.append(row)
+    return found

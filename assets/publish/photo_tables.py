@@ -1,0 +1,143 @@
+"""Tables 1 to 4 of Thompson et al. As there, each view of a stereo photograph is scored alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from assets.cohort.schemas import DIAGNOSES
+from assets.core.settings import Evaluation
+from assets.core.store import Table, matrix
+from assets.publish.describing import Describer
+from assets.publish.metrics import Judge, Row
+from ml import grid, statistics
+
+MIN_PATIENTS_A_CLASS = 5
+# A quadrant's fibres serve two of the field's sectors.
+_SECTORS_OF = {"s": ("ts", "ns"), "i": ("ti", "ni")}
+
+
+@dataclass
+class Series:
+    """One model's estimates of one target, a row a test view."""
+
+    model: str
+    target: str
+    rows: np.ndarray
+    predicted: np.ndarray
+    observed: np.ndarray
+
+
+def by_view(test: pa.Table, stored: Table, settings: Evaluation) -> tuple[Judge, list[Series]]:
+    counts = np.asarray(test["n_views"])
+    judge, table, found = (Judge(test.take(np.repeat(np.arange(len(test)), counts)), settings), stored.read(), [])
+    for model, target in dict.fromkeys(zip(table["model"].to_pylist(), table["target"].to_pylist(), strict=True)):
+        own = table.filter((pc.field("model") == model) & (pc.field("target") == target))
+        places = (
+            (counts.cumsum() - counts)[np.asarray(pc.index_in(own["pair_id"], test["pair_id"]))]
+            + np.asarray(own["view"])
+            - 1
+        )
+        predicted, rows = np.zeros(counts.sum()), np.zeros(counts.sum(), bool)
+        predicted[places], rows[places] = own["predicted_um"], True
+        found.append(Series(model, target, rows, predicted, judge.column(f"{target}_um")))
+    return judge, found
+
+
+def table_1(everyone: Judge) -> list[Row]:
+    of = Describer(everyone)
+    characteristics = {
+        "Patients": of.distinct("patient_key"),
+        "Eyes": of.eyes,
+        "Images": lambda rows: f"{everyone.column('n_views')[rows].sum():,}",
+        "Age in years, mean (SD)": of.mean("age_years"),
+        **of.shares("sex"),
+        **of.shares("race"),
+        "MD in dB, mean (SD)": of.mean("md_db"),
+        "PSD in dB, mean (SD)": of.mean("psd_db"),
+        "Global thickness in µm, mean (SD)": of.mean("global_um"),
+    }
+    is_test, diagnosis = everyone.column("split") == "test", everyone.column("diagnosis")
+    return [
+        row
+        for sample, rows in (("training", ~is_test), ("test", is_test))
+        for row in of.table({name: rows & (diagnosis == name) for name in DIAGNOSES}, characteristics, sample=sample)
+    ]
+
+
+def _begin(one: Series, note: str | None) -> Row:
+    return {"model": one.model, "target": one.target, "note": note}
+
+
+def _explained(row: Row) -> Row:
+    is_empty = any(isinstance(value, float) and np.isnan(value) for value in row.values())
+    return row | {"note": "the values do not vary enough"} if is_empty else row
+
+
+def table_2(judge: Judge, series: list[Series]) -> Iterator[Row]:
+    for one in series:
+        row = _begin(one, judge.why_not(one.rows))
+        if not row["note"]:
+            predicted, observed, patients = (
+                one.predicted[one.rows],
+                one.observed[one.rows],
+                judge.bootstrap.patients[one.rows],
+            )
+            r = judge.bootstrap.correlation(one.rows, one.predicted, one.observed)[0]
+            for name, values in (("predicted_um", predicted), ("observed_um", observed)):
+                row |= {name: values.mean(), f"{name}_sd": values.std(ddof=1)}
+            row |= {"r": r, "r2": r**2, "p_difference": statistics.gee_p_value(predicted - observed, patients)}
+            row["p_correlation"] = statistics.gee_p_value(observed, patients, predicted)
+            row |= judge.cell(
+                one.rows, judge.bootstrap.means(one.rows, np.abs(one.predicted - one.observed))[0], "mae_um"
+            )
+        yield _explained(row)
+
+
+def table_3(judge: Judge, series: list[Series]) -> Iterator[Row]:
+    md_db, sens_db = judge.column("md_db"), matrix(judge.pairs["sens_db"])
+    has_field = ~np.isnan(md_db)
+    has_sens = not np.isnan(sens_db[has_field]).any()
+    values, name = (sens_db, "mean sensitivity") if has_sens else (matrix(judge.pairs["td_db"]), "mean TD")
+    for one in series:
+        rows = one.rows & has_field
+        row = _begin(one, judge.why_not(rows) if has_field.any() else "no reliable field near a photograph")
+        row["field_measure"] = "MD" if one.target == "global" else name
+        if not row["note"]:
+            points = np.isin(grid.DISC_SECTOR, _SECTORS_OF.get(one.target, one.target))
+            function = md_db if one.target == "global" else values[:, points].mean(1)
+            for side, structure in (("predicted", one.predicted), ("observed", one.observed)):
+                row |= judge.cell(rows, judge.bootstrap.correlation(rows, structure, function), f"r_{side}")
+        yield _explained(row)
+
+
+def roc_rows(judge: Judge, one: Series) -> tuple[np.ndarray, np.ndarray, str | None]:
+    """The views of glaucoma and normal eyes, which of all views are glaucoma, and why no curve can be drawn."""
+    diagnosis = judge.column("diagnosis")
+    rows = one.rows & np.isin(diagnosis, ("glaucoma", "normal"))
+    few = [
+        name
+        for name in ("normal", "glaucoma")
+        if judge.bootstrap.count(rows & (diagnosis == name)) < MIN_PATIENTS_A_CLASS
+    ]
+    return (
+        rows,
+        diagnosis == "glaucoma",
+        f"too few patients with {' or '.join(few)} eyes" if few else judge.why_not(rows),
+    )
+
+
+def table_4(judge: Judge, series: list[Series]) -> Iterator[Row]:
+    for one in series:
+        rows, is_glaucoma, note = roc_rows(judge, one)
+        row = _begin(one, note)
+        if not note:
+            areas = []
+            for side, thickness in (("predicted", one.predicted), ("observed", one.observed)):
+                area, sensitivity = judge.bootstrap.roc(rows, -thickness, is_glaucoma)
+                row |= judge.cell(rows, area, f"auc_{side}") | judge.cell(rows, sensitivity, f"sensitivity_{side}")
+                areas.append(area)
+            row["p"] = statistics.p_value(areas[0] - areas[1])
+        yield _explained(row)

@@ -1,0 +1,81 @@
+"""The photo paper's figures that show patients' photographs. They are written under private/ only."""
+
+from pathlib import Path
+
+import numpy as np
+
+from assets.core.files import remove
+from assets.core.site import Site
+from assets.models.samples import PhotoSample
+from assets.publish.drawing import canvas, save
+from assets.publish.metrics import Judge
+from assets.publish.predictions import Scored
+
+AGREES_WITHIN_UM, DISAGREES_OVER_UM = 20, 50
+ABNORMAL_PERCENTILE = 5
+SHOWN = 4
+
+
+def folder(site: Site) -> Path:
+    return site.private / "figures"
+
+
+def _some(sample: PhotoSample, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A few of the pairs at random, and the first view of each."""
+    chosen = np.random.default_rng(0).permutation(np.flatnonzero(rows))[:SHOWN]
+    return chosen, np.searchsorted(sample.views.owners, chosen)
+
+
+def _gallery(
+    site: Site, name: str, sample: PhotoSample, model: Scored, groups: dict[str, np.ndarray], with_heat: bool
+) -> None:
+    figure, axes = canvas(2.6 * SHOWN, 6, site.is_simulated, nrows=2, ncols=SHOWN)
+    for row, (label, members) in zip(axes, groups.items(), strict=True):
+        for one in row:
+            one.axis("off")
+        chosen, places = _some(sample, members & model.rows)
+        row[0].text(
+            -0.06,
+            0.5,
+            label if len(chosen) else f"{label}: none",
+            rotation=90,
+            ha="center",
+            va="center",
+            transform=row[0].transAxes,
+        )
+        if not len(chosen):
+            continue
+        views, heat = sample.views[places], None
+        if with_heat:
+            from ml.photo.gradcam import heatmaps
+
+            heat = heatmaps(model.version.net().get_submodule("nets.0"), views, sample.is_left[places])  # type: ignore[arg-type]
+        for number, (one, pair) in enumerate(zip(row, chosen, strict=False)):
+            one.imshow(views[number])
+            if heat is not None:
+                one.imshow(heat[number], cmap="jet", alpha=0.35, vmin=0, vmax=1)
+            predicted, observed = model.predicted["global"][pair, 0], sample.column("global_um")[pair]
+            one.set_title(f"{model.label} {predicted:.0f} µm, OCT {observed:.0f} µm", fontsize=9)
+    save(figure, folder(site) / name)
+
+
+def draw(site: Site, everyone: Judge, sample: PhotoSample, models: list[Scored]) -> dict[str, float | str]:
+    """Write the figures, and give the cut-off for "abnormal" or the reason that there is none."""
+    remove(folder(site))
+    model = next((model for model in models if model.label == "resnet34"), models[0])
+    observed = sample.column("global_um")
+    errors = np.abs(model.predicted["global"][:, 0] - observed)
+    groups = {
+        f"Within {AGREES_WITHIN_UM} µm": errors <= AGREES_WITHIN_UM,
+        f"Over {DISAGREES_OVER_UM} µm apart": errors > DISAGREES_OVER_UM,
+    }
+    _gallery(site, "examples.png", sample, model, groups, with_heat=False)
+    healthy = everyone.column("global_um")[
+        (everyone.column("split") == "train") & (everyone.column("diagnosis") == "normal")
+    ]
+    if model.label != "resnet34" or not len(healthy):
+        return {"no_grad_cam": "it needs the resnet34 model, and healthy training eyes to set the cut-off"}
+    cut_off_um = float(np.percentile(healthy, ABNORMAL_PERCENTILE))
+    groups = {"Normal by OCT": observed >= cut_off_um, f"Abnormal: under {cut_off_um:.0f} µm": observed < cut_off_um}
+    _gallery(site, "grad_cam.png", sample, model, groups, with_heat=True)
+    return {"abnormal_under_um": cut_off_um}

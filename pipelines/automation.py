@@ -1,0 +1,64 @@
+"""The sensor that refreshes the cohort, and the schedule that retrains."""
+
+import json
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import dagster as dg
+
+from assets.core.errors import ArcuateError
+from assets.core.settings import Automation
+from assets.wiring import SiteResource, is_alive, observe_sources, seconds_until_settled
+
+# A run may start, or get its turn, while the next files are being copied.
+_PATIENTLY = {"resources": {"site": {"config": {"wait_for_exports": True}}}}
+
+
+def exports_sensor(job: Any, site: SiteResource, settings: Automation) -> dg.SensorDefinition:
+    @dg.sensor(job=job, minimum_interval_seconds=settings.poll_seconds, default_status=dg.DefaultSensorStatus.RUNNING)
+    def new_exports(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Refreshes the cohort once exports, settings or lists have changed and stopped changing."""
+        try:
+            run = site.begin()
+            state = run.state("cohort")
+        except ArcuateError as error:
+            return dg.SkipReason(str(error))
+        observe_sources(context.instance, run)
+        seen, requested = json.loads(context.cursor or "[null, null]")
+        is_quiet = state == seen and seconds_until_settled(run) <= 0
+        context.update_cursor(json.dumps([state, state if is_quiet else requested]))
+        if not any(run.files.values()) or run.is_published(["cohort"]):
+            return dg.SkipReason("Nothing is new.")
+        if not is_quiet:
+            return dg.SkipReason("Waiting for the exports to stop changing.")
+        if state == requested:
+            return dg.SkipReason("A run has been started for these exports. If it failed, see its log.")
+        return dg.RunRequest(run_config=_PATIENTLY)
+
+    return new_exports
+
+
+def retraining_schedule(job: Any, site: SiteResource, settings: Automation) -> dg.ScheduleDefinition:
+    def unless_running(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        runs = context.instance.get_runs(
+            dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags={"dagster/schedule_name": "retrain"})
+        )
+        if any(is_alive(site.begin().site, run.run_id) for run in runs):
+            return dg.SkipReason("The last retraining is still going.")
+        return dg.RunRequest(run_config=_PATIENTLY)
+
+    try:
+        ZoneInfo(settings.timezone)
+        return dg.ScheduleDefinition(
+            name="retrain",
+            description="Runs the main job. A study whose pairs and settings are unchanged trains nothing.",
+            job=job,
+            cron_schedule=settings.cron,
+            execution_timezone=settings.timezone,
+            execution_fn=unless_running,
+            default_status=dg.DefaultScheduleStatus.RUNNING,
+        )
+    except (dg.DagsterInvalidDefinitionError, KeyError, ValueError):
+        raise ArcuateError(
+            'arcuate.toml, automation: cron or timezone is not valid. They look like "0 2 * * 0" and "Europe/London".'
+        ) from None

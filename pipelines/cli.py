@@ -1,0 +1,183 @@
+"""The `arcuate` command. Each command imports what it needs, so that none pays for another's libraries."""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from assets.core.errors import ArcuateError, make_safe, terminal
+from assets.core.run import Run
+from assets.core.site import Site
+from pipelines import console, scaffold
+
+DEMO_PATIENTS = 600
+
+app = typer.Typer(
+    help="From a glaucoma registry's exports to trained, evaluated models. Research software, not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+SitePath = Annotated[Path, typer.Argument(metavar="SITE", help="The registry's folder.")]
+Only = StrEnum("Only", ["cohort", "field", "photo"])
+Profile = StrEnum("Profile", ["quick", "standard", "paper"])
+Study = StrEnum("Study", ["field", "photo"])
+Eye = StrEnum("Eye", {"OD": "OD", "OS": "OS"})
+
+_logs: list[Path] = []  # where an unexpected error's details go, once a site is known
+
+
+def _open(path: Path) -> Site:
+    site = Site.open(path)
+    _logs.append(site.logs)
+    return site
+
+
+def _run(site: Site, only: str | None = None, profile: str | None = None, accept_shrink: bool = False) -> None:
+    from pipelines.runner import run_job
+
+    if not run_job(site, only, profile, accept_shrink):
+        raise ArcuateError("The run stopped. The last published results are as they were.")
+
+
+@app.command()
+def demo(site: SitePath = Path("demo-site")) -> None:
+    """Simulate a small registry, run everything, and print the headline metrics."""
+    from pipelines.simulator.exports import simulate as write_exports
+
+    console.say(f"Simulating {DEMO_PATIENTS} patients in {site}")
+    write_exports(site, DEMO_PATIENTS)
+    scaffold.init(site, "quick")
+    _run(_open(site), profile="quick")
+    console.summary(_open(site), None)
+
+
+@app.command()
+def init(site: SitePath) -> None:
+    """Make the feed folders, a commented arcuate.toml and the list of excluded codes."""
+    made = scaffold.init(site)
+    console.say(f"Put the exports in the folders under {made.exports}, then run: arcuate check {site}")
+
+
+@app.command()
+def simulate(
+    site: SitePath,
+    patients: Annotated[int, typer.Option(min=1, max=1_000_000, help="The papers had 13,284.")] = DEMO_PATIENTS,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    photo_patients: Annotated[int | None, typer.Option(min=0, help="How many also have photographs.")] = None,
+) -> None:
+    """Write synthetic exports."""
+    from pipelines.simulator.exports import simulate as write_exports
+
+    write_exports(site, patients, seed, photo_patients)
+    scaffold.prepare_dagster(_open(site))
+    console.say(f"Wrote simulated exports for {patients:,} patients. Next: arcuate run {site}")
+
+
+@app.command()
+def check(site: SitePath) -> None:
+    """Read the exports, and say what was recognised and what was not, by file and row."""
+    from pipelines import inspection
+
+    opened = _open(site)
+    with opened.lock():
+        lines, is_sound = inspection.check(Run.begin(opened))
+    console.say("\n".join(lines))
+    raise typer.Exit(0 if is_sound else 1)
+
+
+@app.command()
+def run(
+    site: SitePath,
+    only: Annotated[Only | None, typer.Option(help="Stop after the pairs and splits, or train one study.")] = None,
+    profile: Annotated[Profile | None, typer.Option(help="How hard to train. The default is standard.")] = None,
+    accept_shrink: Annotated[bool, typer.Option("--accept-shrink", help="Go on though a feed has shrunk.")] = False,
+) -> None:
+    """Build what has changed, and publish."""
+    _run(_open(site), only and only.value, profile and profile.value, accept_shrink)
+    console.summary(_open(site), only and only.value)
+
+
+@app.command()
+def ui(site: SitePath, port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
+    """Start Dagster's web UI and daemon on loopback. The daemon watches for exports and retrains on schedule."""
+    from pipelines.ui import serve
+
+    serve(_open(site), port)
+
+
+@app.command()
+def trace(site: SitePath, patient_id: str) -> None:
+    """Say what became of each of one patient's records, and why."""
+    from pipelines import inspection
+
+    console.say("\n".join(inspection.trace(Run.begin(_open(site)), patient_id)))
+
+
+@app.command()
+def models(
+    site: SitePath,
+    promote: Annotated[str | None, typer.Option(metavar="VERSION", help="Make this version the champion.")] = None,
+    rollback: Annotated[Study | None, typer.Option(help="Go back to this study's previous champion.")] = None,
+) -> None:
+    """List the model versions; promote one, or roll back."""
+    from pipelines import model_commands
+
+    model_commands.manage(_open(site), promote, rollback and rollback.value)
+
+
+@app.command()
+def predict(
+    site: SitePath,
+    files: Annotated[list[Path], typer.Argument(help="Scans, photographs, tables of either, or folders.")],
+    out: Annotated[Path | None, typer.Option(metavar="CSV", help="Write every estimate and interval here.")] = None,
+    draw: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Draw each estimated field here.")] = None,
+    eye: Annotated[Eye | None, typer.Option(help="For images that do not say which eye they show.")] = None,
+) -> None:
+    """Score new scans or photographs with the champions."""
+    from pipelines import model_commands
+
+    model_commands.predict(_open(site), files, out, draw, eye and eye.value)
+
+
+@app.command()
+def evaluate(
+    site: SitePath, models: Annotated[Path, typer.Option(metavar="OTHER_SITE", help="Whose champions.")]
+) -> None:
+    """Validate another site's champions on this site's patients."""
+    from pipelines import model_commands
+
+    other, opened = Site.open(models), _open(site)
+    _run(opened, "cohort")
+    model_commands.evaluate(opened, other)
+
+
+@app.command()
+def export(
+    site: SitePath,
+    model: Annotated[str, typer.Argument(help="field or photo for the champion, or a version.")],
+    out: Path,
+) -> None:
+    """Write a model as ONNX, with its scaling inside the graph."""
+    from pipelines import model_commands
+
+    model_commands.export(_open(site), model, out)
+
+
+def main() -> None:
+    os.umask(0o077)
+    console.listen()
+    try:
+        app()
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            safe = ArcuateError(f"{error.filename}: {error.strerror}. Mend that, and run again.")
+        elif isinstance(error, ArcuateError) or _logs:
+            safe = make_safe(error, _logs[-1] if _logs else Path(), "running the command")
+        else:
+            raise
+        terminal.error("\n".join(filter(None, (str(safe), safe.detail))))
+        sys.exit(1)

@@ -1,0 +1,48 @@
+"""Running a job from the command line, so that it shows in the UI's history."""
+
+from assets.core.errors import ArcuateError, log
+from assets.core.run import Run
+from assets.core.site import FEEDS, STUDIES, Site
+from assets.publish.delivery import is_delivered
+from pipelines.scaffold import LOCATION, prepare_dagster
+
+
+def is_up_to_date(run: Run, only: str | None) -> bool:
+    parts = {"cohort", *([only] if only else STUDIES)}
+    return run.is_published(parts) and is_delivered(run.site, run.last_publication)
+
+
+def run_job(site: Site, only: str | None = None, profile: str | None = None, accept_shrink: bool = False) -> bool:
+    """Whether the run succeeded. What went wrong has been told to the terminal."""
+    site.settings()  # a mistake in them need not wait its turn
+    with site.lock():
+        run = Run.begin(site, profile)
+        if run.misplaced():
+            log.warning("What lies in exports/ outside the feeds is not read. `arcuate check SITE` names them.")
+        if not any(run.files.values()) and not run.last_publication:
+            raise ArcuateError(f"There are no exports. Put them in {site.exports}, in the folders {', '.join(FEEDS)}.")
+        site.key()
+        if is_up_to_date(run, only):
+            log.info("Nothing has changed since the last run.")
+            return True
+        prepare_dagster(site)
+
+        import dagster as dg
+
+        from pipelines import definitions
+
+        # Under the lock, as two processes that make Dagster's databases at once would collide.
+        instance = dg.DagsterInstance.from_config(str(site.dagster_home))
+    job = definitions.build(str(site.root)).resolve_job_def(definitions.JOBS[only][0])
+    config = {"path": str(site.root), "profile": profile, "accept_shrink": accept_shrink}
+    with instance:
+        result = job.execute_in_process(
+            run_config={
+                "resources": {"site": {"config": config}},
+                "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+            },
+            instance=instance,
+            tags={".dagster/repository": f"__repository__@{LOCATION}", "dagster/code_location": LOCATION},
+            raise_on_error=False,
+        )
+    return result.success

@@ -1,0 +1,1 @@
+"""A synthetic registry, written as ordinary export files."""

@@ -1,0 +1,56 @@
+"""Dagster's web server and daemon for one site, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+from assets.core.errors import ArcuateError, log
+from assets.core.site import Site
+from pipelines.scaffold import prepare_dagster
+
+HOST = "127.0.0.1"
+STOP_SECONDS = 20
+
+
+def serve(site: Site, port: int) -> None:
+    """Run until interrupted. If either process dies, the other is stopped, so that a service manager restarts both."""
+    import dagster as dg
+
+    from pipelines import definitions
+
+    definitions.build(str(site.root))  # a mistake in the settings is clearer here than in the server's log
+    with socket.socket() as probe:
+        if probe.connect_ex((HOST, port)) == 0:
+            raise ArcuateError(f"Port {port} is in use. Choose another with --port.")
+    prepare_dagster(site)
+    dg.DagsterInstance.from_config(str(site.dagster_home)).dispose()  # so that the two do not race to make it
+    environment = os.environ | {"ARCUATE_SITE": str(site.root), "DAGSTER_HOME": str(site.dagster_home)}
+    commands = (
+        ["dagster_webserver", "--host", HOST, "--port", str(port), "--dagster-log-level", "warning"],
+        ["dagster.daemon", "run", "--log-level", "warning"],
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-m", *command, "--workspace", "workspace.yaml"], env=environment, cwd=site.dagster_home
+        )
+        for command in commands
+    ]
+    log.info("Dagster's UI is starting at http://%s:%d. It has no login. Stop it with Ctrl-C.", HOST, port)
+    try:
+        while all(process.poll() is None for process in processes):
+            time.sleep(0.5)
+        raise ArcuateError("Dagster's web server or daemon stopped. Its last words are above.")
+    except KeyboardInterrupt:
+        pass
+    finally:
+        for process in processes:
+            process.terminate()
+        for process in processes:
+            try:
+                process.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
