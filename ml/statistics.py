@@ -84,11 +84,15 @@ def estimate(draws: np.ndarray, patients: int) -> Estimate:
     return Estimate(float(draws[0]), *map(float, np.quantile(resampled, [tail, 1 - tail])))
 
 
-def p_value(differences: np.ndarray) -> float:
-    """Two-sided, for a difference against 0, from its bootstrap standard error."""
-    error = np.nanstd(differences[1:], ddof=1)
+def p_value(differences: np.ndarray, patients: int) -> float:
+    """Two-sided, for a difference against 0, from its bootstrap standard error and Student's t."""
+    error = np.nanstd(differences[1:], ddof=1) * np.sqrt(patients / max(patients - 1, 1))
     return (
-        float(2 * special.ndtr(-abs(differences[0]) / error)) if error > 0 else 1.0 if differences[0] == 0 else np.nan
+        float(2 * special.stdtr(patients - 1, -abs(differences[0]) / error))
+        if error > 0
+        else 1.0
+        if differences[0] == 0
+        else np.nan
     )
 
 

@@ -1,8 +1,9 @@
 """Training many units to the end, wherever their legs run, with a checkpoint after every leg."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from functools import partial
 from typing import Any, Protocol
 
 from ml.hardware import device
@@ -16,8 +17,8 @@ log = logging.getLogger("arcuate")
 
 
 class Checkpoints(Protocol):
-    def get(self, name: str) -> bytes | None: ...
-    def __setitem__(self, name: str, saved: bytes) -> None: ...
+    def get(self, name: str, /) -> bytes | None: ...
+    def __setitem__(self, name: str, saved: bytes, /) -> None: ...
 
 
 class Workers(Protocol):
@@ -84,3 +85,7 @@ def train(units: Sequence[Unit], workers: Workers, checkpoints: Checkpoints) -> 
             )
             waiting.append(unit)
     return [finished[unit.name] for unit in units]
+
+
+def trainer(workers: Workers, checkpoints: Checkpoints) -> Callable[[Sequence[Unit]], list[State]]:
+    return partial(train, workers=workers, checkpoints=checkpoints)

@@ -89,7 +89,7 @@ def structure_function(pairs: pa.Table, rnfl_um: np.ndarray, td_db: np.ndarray, 
         if rows.sum() >= least and rnfl_um[rows].std() > 0 and td_db[rows].std() > 0:
             x, y = ((values[rows] - values[rows].mean()) / values[rows].std() for values in (rnfl_um, td_db))
             r = float(np.mean(x * y))
-            error = np.sqrt((np.bincount(patients[rows], x * y - r * (x**2 + y**2) / 2) ** 2).sum()) / rows.sum()
+            error = np.sqrt((np.bincount(patients[rows], x * y) ** 2).sum()) / rows.sum()  # if there were no link
             findings.append(f"{side}: the superior RNFL follows the inferior field with r = {r:+.2f}.")
             faults += findings[-1:] * bool(r < min(CLEARLY_NEGATIVE_Z * error, LEAST_CORRELATION))
     cure = "One of the two is upside down. Profiles must run TSNIT for both eyes, and fields top row first."

@@ -100,7 +100,7 @@ def _trainer(run: Run, data: Any, folder: Path, use_processes: bool) -> Iterator
         DaskWorkers(data, cluster, run.site.root) if cluster.scheduler else sweep.LocalWorkers(data, use_processes)
     )
     with closing(workers):
-        yield lambda units: sweep.train(units, workers, CheckpointFolder(folder))
+        yield sweep.trainer(workers, CheckpointFolder(folder))
 
 
 def _fit(

@@ -126,7 +126,7 @@ def comparisons(judge: Judge, models: list[Scored], observed: Estimates) -> list
             row |= (
                 judge.cell(rows, draws, "difference", "ci_low", "ci_high")
                 | judge.counts(rows)
-                | {"p": statistics.p_value(draws)}
+                | {"p": statistics.p_value(draws, judge.bootstrap.count(rows))}
             )
         found.append(row)
     return found

@@ -139,5 +139,5 @@ def table_4(judge: Judge, series: list[Series]) -> Iterator[Row]:
                 area, sensitivity = judge.bootstrap.roc(rows, -thickness, is_glaucoma)
                 row |= judge.cell(rows, area, f"auc_{side}") | judge.cell(rows, sensitivity, f"sensitivity_{side}")
                 areas.append(area)
-            row["p"] = statistics.p_value(areas[0] - areas[1])
+            row["p"] = statistics.p_value(areas[0] - areas[1], judge.bootstrap.count(rows))
         yield _explained(row)

@@ -46,7 +46,7 @@ def fully_connected() -> nn.Module:
 
 
 def _conv(inputs: int, outputs: int, width: int, stride: int = 1, padding: int = 0) -> nn.Conv2d:
-    """A 1-D convolution written as a 2-D one, which has the fast channels-last kernels."""
+    """A 1-D convolution written as a 2-D one with a scan in each row, which has the fast channels-last kernels."""
     return nn.Conv2d(inputs, outputs, (1, width), (1, stride), (0, padding))
 
 
@@ -73,7 +73,7 @@ class Hemiretina(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def forward(self, half: Tensor) -> Tensor:
-        half = half[:, None, None, :]
+        half = half[None, None]
         state = self.block1[2](_pool(self.block1[1](_pool(self.block1[0](half)).relu())).relu())
         if self.skips:
             state = state + self.skips[0](half)
@@ -81,7 +81,7 @@ class Hemiretina(nn.Module):
         for number in range(len(INFERIOR_PASSES)):
             state = self.progression[number % len(self.progression)](state)
             passes.append(state)
-        states = torch.cat(passes)  # blocks 3 and 4 are shared, so all seven passes go through at once
+        states = torch.cat(passes, 2)  # blocks 3 and 4 are shared, so all seven passes go through at once
         features = self.block3[1](_pool(self.block3[0](states)).relu())
         if self.skips:
             features = features + self.skips[1](states)

@@ -85,6 +85,7 @@ def _scans(rng: Rng, key: Columns, visits: Visits) -> Columns:
     scans = key | {
         "diameter_mm": np.where(_every(count, 200, 11), 4.7, rng.choice([3.4, 3.5, 3.5, 3.6], count)),
         "quality": np.where(_every(count, 40, 19), rng.uniform(6, 14, count), rng.uniform(17, 36, count)).round(),
+        "scan_type": np.where(_every(count, 200, 37), "OCT B-Scan", "OCT Circle Scan"),
         "rnfl": profiles,
     }
     outer = _rows(scans, _every(count, 100, 23))

@@ -13,6 +13,7 @@ SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP")
 VIEW_PX = 256
 WIDEST_SINGLE_VIEW = 1.4
+Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS is checked instead, before anything is decoded
 _TOO_LARGE = f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels; export it smaller"
 
 
@@ -42,13 +43,10 @@ def _from_dicom(path: Path) -> Image.Image:
 
 
 def _from_file(path: Path) -> Image.Image:
-    try:
-        with Image.open(path, formats=FORMATS) as opened:
-            if opened.width * opened.height > MAX_PIXELS:
-                raise Unreadable(_TOO_LARGE)
-            image = ImageOps.exif_transpose(opened)
-    except Image.DecompressionBombError:
-        raise Unreadable(_TOO_LARGE) from None
+    with Image.open(path, formats=FORMATS) as opened:
+        if opened.width * opened.height > MAX_PIXELS:
+            raise Unreadable(_TOO_LARGE)
+        image = ImageOps.exif_transpose(opened)
     return _eight_bit(np.asarray(image)) if image.mode.startswith(("I", "F")) else image
 
 

@@ -187,7 +187,7 @@ def _workbook(path: Path, score: HeaderScore) -> list[Sheet]:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise Unreadable(f"the workbook unzips to over {MAX_WORKBOOK_BYTES >> 30} GiB; save it as CSV")
-    book = CalamineWorkbook.from_path(path)
+    book = CalamineWorkbook.from_path(path, load_merged_cells=False)
     found, others = [], []
     for name in book.sheet_names:
         rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)

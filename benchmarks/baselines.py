@@ -1,0 +1,90 @@
+"""The plain ways of doing the same work, as a competent engineer would first write them."""
+
+import time
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor, nn
+
+from ml.field import networks
+
+
+def _as_1d(layer: nn.Conv2d) -> nn.Conv1d:
+    plain = nn.Conv1d(layer.in_channels, layer.out_channels, layer.kernel_size[1], layer.stride[1], layer.padding[1])
+    plain.load_state_dict({"weight": layer.weight[:, :, 0], "bias": layer.bias})
+    return plain
+
+
+class PlainHemiretina(nn.Module):
+    def __init__(self, fast: networks.Hemiretina) -> None:
+        super().__init__()
+        first, second, third = map(_as_1d, fast.block1)
+        self.block1 = nn.Sequential(first, nn.ReLU(), nn.MaxPool1d(2), second, nn.ReLU(), nn.MaxPool1d(2), third)
+        self.progression = _as_1d(fast.progression[0])
+        self.block3 = nn.Sequential(_as_1d(fast.block3[0]), nn.ReLU(), nn.MaxPool1d(2), _as_1d(fast.block3[1]))
+        self.block4 = nn.Sequential(_as_1d(fast.block4), nn.MaxPool1d(2))
+        self.skip1, self.skip3 = map(_as_1d, fast.skips)
+
+    def forward(self, half: Tensor) -> Tensor:
+        state, points = self.block1(half[:, None]) + self.skip1(half[:, None]), []
+        for count in (5, 4, 4, 4, 4, 4, 1):
+            state = self.progression(state)
+            points.append(self.block4(self.block3(state) + self.skip3(state))[:, 0, :count])
+        return torch.cat(points, 1)
+
+
+class PlainRetiNerveNet(networks.FieldNet):
+    """The same network with the same weights, in nn.Conv1d and a pass at a time."""
+
+    def __init__(self, fast: networks.FieldNet) -> None:
+        super().__init__("retinervenet")
+        self.load_state_dict(fast.state_dict())
+        self.superior_retina, self.inferior_retina = map(PlainHemiretina, (fast.superior_retina, fast.inferior_retina))
+
+
+def retinervenet_epoch(net: nn.Module, rnfl_um: Tensor, td_db: Tensor) -> None:
+    optimizer = torch.optim.Adam(net.parameters())
+    for rows in torch.randperm(len(rnfl_um)).split(256):
+        optimizer.zero_grad()
+        F.mse_loss(net(rnfl_um[rows], rnfl_um[rows, 0])[0], td_db[rows]).backward()
+        optimizer.step()
+
+
+class StereoJpegs(torch.utils.data.Dataset):
+    def __init__(self, paths: list[Path]) -> None:
+        from torchvision import transforms as T
+
+        self.paths = paths
+        self.prepare = T.Compose(
+            [
+                T.Resize((256, 256)),
+                T.ColorJitter(0.1, 0.1),
+                T.RandomRotation(10),
+                T.RandomHorizontalFlip(),
+                T.ToTensor(),
+            ]
+        )
+
+    def __len__(self) -> int:
+        return 2 * len(self.paths)
+
+    def __getitem__(self, place: int) -> Tensor:
+        image = Image.open(self.paths[place // 2]).convert("RGB")
+        left = place % 2 * image.width // 2
+        return self.prepare(image.crop((left, 0, left + image.width // 2, image.height)))
+
+
+def resnet34_epoch_seconds(paths: list[Path]) -> float:
+    import timm
+
+    net = timm.create_model("resnet34", num_classes=7)
+    optimizer = torch.optim.SGD(net.parameters(), 1e-3, momentum=0.9)
+    net(torch.zeros(64, 3, 256, 256)).sum().backward()  # warm up
+    started = time.perf_counter()
+    for images in torch.utils.data.DataLoader(StereoJpegs(paths), 64, shuffle=True, num_workers=2):
+        optimizer.zero_grad()
+        net(images).square().mean().backward()
+        optimizer.step()
+    return time.perf_counter() - started

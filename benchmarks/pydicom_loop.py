@@ -1,0 +1,36 @@
+"""The values that Arcuate takes from DICOM fields, by a plain loop. Run: python pydicom_loop.py FOLDER"""
+
+import sys
+from pathlib import Path
+
+import pydicom
+
+
+def values(path: Path) -> tuple:
+    field = pydicom.dcmread(path)
+    fixation, trials, normals = (
+        field.FixationSequence[0],
+        field.VisualFieldCatchTrialSequence[0],
+        field.ResultsNormalsSequence[0],
+    )
+    points = [
+        (
+            point.VisualFieldTestPointXCoordinate,
+            point.VisualFieldTestPointYCoordinate,
+            -2 if point.StimulusResults == "NOT SEEN" else point.SensitivityValue,
+            point.VisualFieldTestPointNormalsSequence[0].AgeCorrectedSensitivityDeviationValue,
+        )
+        for point in field.VisualFieldTestPointSequence
+    ]
+    return (
+        (field.PatientID, field.MeasurementLaterality, field.StudyDate, field.StudyTime, field.StimulusArea),
+        [code.CodeValue for code in field.PerformedProtocolCodeSequence],
+        (fixation.PatientNotProperlyFixatedQuantity, fixation.FixationCheckedQuantity, trials.FalsePositivesEstimate),
+        (normals.GlobalDeviationFromNormal, normals.LocalizedDeviationFromNormal),
+        normals.LocalizedDeviationProbabilitySequence[0].LocalizedDeviationProbability,
+        points,
+    )
+
+
+if __name__ == "__main__":
+    print(len([values(path) for path in Path(sys.argv[1]).iterdir()]))

@@ -1,0 +1,40 @@
+import shutil
+
+import pytest
+from filelock import FileLock
+from hypothesis import HealthCheck, settings
+
+import ml  # noqa: F401  (turns telemetry off before any library loads)
+from tests.support import EDGE, Registry, cli, small_site
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def registry(tmp_path):
+    return Registry(tmp_path / "site")
+
+
+@pytest.fixture
+def edge(tmp_path):
+    shutil.copytree(EDGE / "exports", tmp_path / "edge/exports")
+    return tmp_path / "edge"
+
+
+@pytest.fixture(scope="session")
+def trained_once(tmp_path_factory, worker_id):
+    """A small simulated site, run once from the command line for all tests. It is not to be changed."""
+    shared = tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
+    site = shared / "trained"
+    with FileLock(shared / "trained.lock"):
+        if not (site / "registry.duckdb").exists():
+            cli("run", small_site(site))
+    return site
+
+
+@pytest.fixture
+def trained(trained_once, tmp_path):
+    return shutil.copytree(trained_once, tmp_path / "moved [copy]", symlinks=True)

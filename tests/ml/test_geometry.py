@@ -1,0 +1,47 @@
+import numpy as np
+
+from ml import circle, grid
+from tests.support import DATA, needs_data, read_csv
+
+
+def test_the_grid_is_54_points_less_the_blind_spot():
+    assert [grid.XY_24_2[n - 1] for n in (1, 19, 26, 29, 35, 54)] == [
+        (-9, 21),
+        (-27, 3),
+        (15, 3),
+        (-21, -3),
+        (15, -3),
+        (9, -21),
+    ]
+    assert [grid.XY_24_2[place] for place in grid.KEPT] == list(zip(grid.X_DEG, grid.Y_DEG, strict=True))
+    assert len(grid.XY_30_2) == 76 and set(grid.XY_24_2) < set(grid.XY_30_2)
+
+
+@needs_data
+def test_the_grid_has_the_reference_sectors():
+    rows = [row for row in read_csv(DATA / "reference/grid_24d2.csv") if row["blind_spot"] == "0"]
+    assert [row["gh_sector"].lower() for row in rows] == grid.DISC_SECTOR.tolist()
+
+
+def test_a_bound_belongs_to_the_worse_stage():
+    assert grid.stage(np.array([-5.99, -6, -11.99, -12])).tolist() == [0, 1, 1, 2]
+
+
+def test_pattern_deviation_takes_off_the_seventh_highest():
+    assert grid.pattern_deviation(np.arange(52.0))[45] == 0
+
+
+def test_a_profile_from_sectors_keeps_their_means():
+    given = dict(zip(circle.SECTORS, np.array([[70.0], [128], [112], [81], [110], [149]]), strict=True))
+    means = circle.sector_means(circle.from_sectors(given))
+    np.testing.assert_allclose([means[name] for name in given], list(given.values()), atol=1e-3)
+
+
+def test_gaps_are_filled_across_the_seam():
+    profile = np.array([[np.nan, 30, 0, 0, 0, 0, 0, np.nan]])
+    circle.fill_gaps(profile)
+    assert profile[0, [7, 0]].tolist() == [10, 20]
+
+
+def test_a_longer_profile_keeps_its_angles():
+    assert circle.resample(np.arange(1536.0)[None])[0, [0, 192, 767]].tolist() == [0, 384, 1534]

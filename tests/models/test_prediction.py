@@ -1,0 +1,126 @@
+import shutil
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image, ImageDraw
+
+from arcuate import ArcuateError, Predictor
+from assets.core.site import Site
+from assets.ingest.readers.images import read_views
+from assets.models import champions, onnx_export, versions
+from ml.field import models as field_models
+from ml.photo import models as photo_models
+from tests import formats
+from tests.support import DATA, cli, key_of, needs_data, published, read_csv, small_site, sql, write_csv
+
+SCANS, PHOTOS = "exports/rnfl/simulated-0000.csv", "exports/photos/simulated-0000.csv"
+
+
+@pytest.mark.parametrize("model", ["tuned", "retinervenet"])
+def test_a_scan_is_scored_as_evaluation_scored_it(trained, model):
+    site, key = Site.open(trained), key_of(trained)
+    champions.record(
+        site, next(v for v in versions.stored(site, "field") if v.about["model"] == model), True, "by hand"
+    )
+    found = {
+        (key(p.patient_id), p.eye, p.date): p for p in Predictor(trained).predict([trained / SCANS]) if not p.flags
+    }
+    rows = sql(
+        trained,
+        f"SELECT patient_key, eye, oct_date, p.td_db, td_low_db, md_high_db FROM field_predictions p "
+        f"JOIN field_pairs USING (pair_id) WHERE model = '{model}'",
+    )
+    rows = [row for row in rows if row[:3] in found]
+    assert len(rows) > 50
+    for *identity, td_db, td_low_db, md_high_db in rows:
+        one = found[tuple(identity)]
+        assert pytest.approx(np.array([td_db, td_low_db]), abs=1e-3) == np.array(one.td_db)[:, :2].T
+        assert one.md_db.high == pytest.approx(md_high_db, abs=1e-3)
+
+
+def test_a_photograph_is_scored_as_evaluation_scored_it(trained_once):
+    key, version = key_of(trained_once), champions.champion(Site.open(trained_once), "photo")
+    found = {
+        (key(p.patient_id), p.eye, p.date): p
+        for p in Predictor(trained_once).predict([trained_once / "exports/photos"])
+    }
+    rows = sql(
+        trained_once,
+        f"SELECT patient_key, eye, photo_date, target, predicted_um FROM photo_predictions "
+        f"JOIN photo_pairs USING (pair_id) WHERE model_version = '{version.id}'",
+    )
+    assert len(rows) > 100 and len(found) <= len(read_csv(trained_once / PHOTOS))
+    assert [found[row[:3]].thickness_um[row[3]].value for row in rows] == pytest.approx(
+        [row[4] for row in rows], abs=0.05
+    )
+
+
+def test_poor_and_strange_inputs_are_flagged(trained_once, tmp_path):
+    scan = read_csv(trained_once / SCANS)[0]
+    turned = {f"rnfl_{n}": scan[f"rnfl_{(n + 191) % 768 + 1}"] for n in range(1, 769)}
+    write_csv(tmp_path / "scans.csv", [scan, scan | {"quality": 9}, scan | turned, scan | {"eye": "?"}])
+    found = Predictor(trained_once).predict([tmp_path / "scans.csv"])
+    assert [one.flags for one in found] == [[], ["low_quality"], ["unlike_training_data"], []]
+    assert found[3].md_db is None and "eye is not" in found[3].problem
+
+    disc = Image.fromarray(read_views(next(trained_once.glob("exports/photos/simulated/*.jpg")), True)[0][0])
+    whole = Image.new("RGB", (1200, 1200))
+    ImageDraw.Draw(whole).ellipse((20, 20, 1180, 1180), disc.getpixel((40, 128)))
+    whole.paste(disc, (750, 470))
+    whole.save(tmp_path / "whole.png")
+    disc.save(tmp_path / "disc.png")
+    formats.save_dicom(formats.photograph(disc, "a", "R", "20200615"), tmp_path / "IM1")
+    found = Predictor(trained_once).predict([tmp_path / name for name in ("IM1", "disc.png", "whole.png")])
+    assert [one.flags for one in found] == [[], ["eye_unknown"], ["eye_unknown", "unlike_training_data"]]
+    assert Predictor(trained_once).predict([tmp_path / "disc.png"], "OD")[0].thickness_um == found[0].thickness_um
+    with pytest.raises(ArcuateError, match="does not exist"):
+        Predictor(trained_once).predict([tmp_path / "none.png"])
+
+
+@needs_data
+def test_real_circle_scans_are_scored(trained_once):
+    found = Predictor(trained_once).predict(sorted((DATA / "spectralis_vol").glob("*.vol")))
+    assert [len(one.td_db) for one in found] == [52, 52] and found[1].flags
+
+
+def test_the_command_writes_a_table_and_draws_the_field(trained_once, tmp_path):
+    write_csv(tmp_path / "scan.csv", [read_csv(trained_once / SCANS)[0] | {"patient_id": "=1+1"}])
+    output = cli(
+        "predict", trained_once, tmp_path / "scan.csv", "--out", tmp_path / "out.csv", "--draw", tmp_path / "fields"
+    )
+    (row,) = read_csv(tmp_path / "out.csv")
+    assert row["patient_id"] == "'=1+1" and float(row["td_54_low"]) <= float(row["td_54"]) <= float(row["td_54_high"])
+    assert "simulated" in output and Image.open(next((tmp_path / "fields").iterdir())).width > 1000
+
+
+@pytest.mark.parametrize("model", ["field/retinervenet_ensemble", "field/tuned", "photo/resnet34", "photo/tuned"])
+def test_onnx_agrees_with_pytorch(trained_once, tmp_path, model):
+    study, name = model.split("/")
+    version = next(v for v in versions.stored(Site.open(trained_once), study) if v.about["model"] == name)
+    onnx_export.export(version, tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=["CPUExecutionProvider"])
+    for count in (1, 5):
+        if study == "field":
+            scans = np.float32([pair["rnfl_um"] for pair in published(trained_once, "field_pairs")[:count]])
+            inputs = {"rnfl_um": scans, "age_years": np.float32([70, np.nan, 50, 60, 40][:count])}
+            expected = field_models.predict(version.net(), *inputs.values())["pointwise"]
+        else:
+            views = np.array(
+                [read_views(path, True)[0][0] for path in sorted(trained_once.glob("exports/photos/*/*.jpg"))[:count]]
+            )
+            inputs = {"views": views, "is_left": np.arange(count) % 2 == 0}
+            expected = photo_models.predict(version.net(), *inputs.values())
+        assert session.run(None, inputs)[0] == pytest.approx(expected, abs=0.02)
+
+
+def test_another_sites_champion_is_validated_on_patients_that_it_has_not_seen(trained_once, tmp_path):
+    site = small_site(tmp_path / "other", 60, 30, seed=9)
+    for path in trained_once.glob("exports/*/*.csv"):
+        if path.parent.name not in ("photos", "mrw"):
+            shutil.copy(path, site / "exports" / path.parent.name / "shared.csv")
+    output = cli("evaluate", site, "--models", trained_once)
+    about = champions.champion(Site.open(trained_once), "field").about
+    assert f"{sum(about['patients'].values())} field patients are left out" in output and "Photo study" in output
+    rows = read_csv(next((site / "reports/external").glob("field-*.csv")))
+    assert int(rows[0]["n_pairs"]) == len(published(site, "field_pairs")) - sum(about["pairs"].values())

@@ -1,0 +1,220 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from assets.core import store
+from assets.core.errors import ArcuateError
+from assets.core.settings import Cluster
+from assets.core.site import Site
+from assets.ingest.door import split_of
+from assets.models import champions, versions
+from assets.models.cluster import tls_files
+from assets.models.promotion import compare
+from tests.support import (
+    begin,
+    build,
+    cli,
+    configure,
+    key_of,
+    picture,
+    published,
+    read_csv,
+    small_site,
+    sql,
+    stored,
+    write_csv,
+)
+
+LINEAR = 'models = ["linear"]\n'
+
+
+def held(site, study):
+    return {version.id: version for version in versions.stored(Site.open(site), study)}
+
+
+def champion(site, study="field"):
+    return champions.champion(Site.open(site), study)
+
+
+def rewrite(site, feed, change):
+    (path,) = (site / "exports" / feed).glob("*.csv")
+    write_csv(path, [change(row) for row in read_csv(path)])
+
+
+def ids_in(site, split):
+    key, splits = key_of(site), {row["patient_key"]: row["split"] for row in published(site, "field_pairs")}
+    return [
+        row["patient_id"]
+        for row in read_csv(next(site.glob("exports/patients/*.csv")))
+        if splits.get(key(row["patient_id"])) == split
+    ]
+
+
+@pytest.fixture
+def site(tmp_path):
+    return small_site(tmp_path / "site", 100, 0, field=LINEAR)
+
+
+def test_test_patients_values_change_no_weight_choice_or_cut_off(trained_once, tmp_path):
+    site = tmp_path / "site"
+    shutil.copytree(trained_once / "exports", site / "exports")
+    configure(site)
+    split = begin(site).settings.split
+
+    def changed(row):
+        if split_of(row["patient_id"], split) != "test":
+            return row
+        if "file" in row:
+            picture(row["file"], 128, 64).save(site / "exports/photos" / row["file"])
+        return row | {
+            name: float(value) * 0.8
+            for name, value in row.items()
+            if value and name.startswith(("td_", "rnfl_", "mrw_"))
+        }
+
+    for feed in ("sap", "rnfl", "mrw", "photos"):
+        rewrite(site, feed, changed)
+    build(site, None)
+    for study in ("field", "photo"):
+        before, after = held(trained_once, study), held(site, study)
+        assert set(before) == set(after) and champion(site, study).id == champion(trained_once, study).id
+        for name, version in after.items():
+            assert (version.folder / "weights.safetensors").read_bytes() == (
+                before[name].folder / "weights.safetensors"
+            ).read_bytes()
+            assert all(version.about[part] == before[name].about[part] for part in ("choices", "intervals", "novelty"))
+        assert (
+            published(site, f"{study}_metrics")[0]["value"] != published(trained_once, f"{study}_metrics")[0]["value"]
+        )
+    cut_offs = [
+        json.loads((s / "warehouse/publication.json").read_text())["studies"]["photo"]["abnormal_under_um"]
+        for s in (site, trained_once)
+    ]
+    assert cut_offs[0] == cut_offs[1]
+
+
+def test_only_the_study_that_changed_is_trained_again(trained):
+    field, photo = set(held(trained, "field")), set(held(trained, "photo"))
+    rewrite(trained, "mrw", lambda row: row | {"mrw_global": float(row["mrw_global"]) + 1})
+    build(trained)
+    assert "The cohort is newer than the metrics" in (trained / "reports/index.html").read_text()
+    assert published(trained, "photo_metrics")
+    build(trained, None)
+    assert set(held(trained, "field")) == field and set(held(trained, "photo")) > photo
+    assert "The cohort is newer" not in (trained / "reports/index.html").read_text()
+    assert dict(
+        sql(trained, "SELECT study, count(DISTINCT cohort_fingerprint) FROM metrics_history GROUP BY study")
+    ) == {"field": 1, "photo": 2}
+
+
+def test_a_challenger_must_be_shown_no_worse():
+    rng, patients = np.random.default_rng(0), np.repeat(np.arange(100), 4)
+    errors = rng.gamma(4, 1, 400)
+    assert compare(errors * 1.01, errors, patients, 0.02)["promoted"]
+    assert not compare(errors * 1.03, errors, patients, 0.02)["promoted"]
+    noise = rng.normal(size=100)[patients]
+    unsure = compare(errors + noise - noise.mean() - 0.05, errors, patients, 0.02)
+    assert unsure["difference"] < 0 and not unsure["promoted"]
+
+
+def test_promotion_rollback_and_the_quick_rule(site):
+    build(site, "field", profile="standard")
+    first = champion(site).id
+    configure(site, field='models = ["tuned"]')
+    build(site, "field")
+    assert champion(site).id == first and "quick model never" in published(site, "promotions")[-1]["reason"]
+    assert sql(site, "SELECT DISTINCT model FROM field_metrics WHERE is_champion") == [("linear (champion)",)]
+
+    (site / "arcuate.toml").write_text('[field]\nmodels = ["tuned"]')
+    build(site, "field")
+    decision = published(site, "promotions")[-1]
+    assert (
+        decision["promoted"]
+        and decision["ci_high"] < decision["margin"]
+        and decision["n_patients"] == len(ids_in(site, "validation"))
+    )
+    assert champion(site).id == decision["challenger"]
+
+    cli("models", site, "--rollback", "field")
+    build(site, "field")
+    assert sql(site, "SELECT DISTINCT model_version FROM field_metrics WHERE is_champion") == [(first,)]
+    assert "no earlier champion" in cli("models", site, "--rollback", "field", ok=False)
+    cli("models", site, "--promote", decision["challenger"])
+    assert champion(site).id == decision["challenger"]
+
+
+@pytest.mark.parametrize("change", ["split", "merge", "rename"])
+def test_no_version_is_scored_on_a_patient_it_was_fitted_on(site, change):
+    build(site, "field", profile="standard")  # so that it stays the champion
+    seen, tested = ids_in(site, "train") + ids_in(site, "validation"), ids_in(site, "test")
+    if change == "split":
+        configure(site, field=LINEAR, more="[split]\nseed = 1")
+    elif change == "merge":  # even with the merged id's own scans gone
+        write_csv(site / "private/crosswalk.csv", [{"patient_id": seen[0], "same_as": tested[0]}])
+        for feed in ("patients", "rnfl"):
+            (path,) = (site / "exports" / feed).glob("*.csv")
+            write_csv(path, [row for row in read_csv(path) if row["patient_id"] != seen[0]])
+    else:
+        for feed in ("patients", "diagnoses", "procedures", "sap", "rnfl"):
+            rewrite(site, feed, lambda row: row | {"patient_id": "N" + row["patient_id"]})
+        seen = ["N" + name for name in seen]
+    build(site, "field")
+    seen_keys = set(map(key_of(site), seen))
+    scored = {
+        model: {
+            key
+            for (key,) in sql(
+                site,
+                f"SELECT patient_key FROM field_predictions JOIN field_pairs USING (pair_id) WHERE model = '{model}'",
+            )
+        }
+        for model in ("linear", "linear (champion)")
+    }
+    assert scored["linear"] & seen_keys and scored["linear (champion)"] == scored["linear"] - seen_keys
+
+
+def test_a_withdrawal_marks_the_versions_and_leaves_the_predictions(site):
+    build(site, "field")
+    count = len(published(site, "field_predictions"))
+    write_csv(
+        site / "private/withdrawn.csv",
+        [{"patient_id": ids_in(site, split)[0].lstrip("0")} for split in ("train", "test")],
+    )
+    build(site)
+    assert "trained on 1 withdrawn patient" in cli("models", site)
+    assert 0 < len(published(site, "field_predictions")) < count
+    assert not (site / "private/steps/field_predictions").exists()
+
+
+def test_old_versions_go_and_a_newer_format_is_refused(site):
+    for seed in range(4):
+        configure(site, field=f"{LINEAR}seed = {seed}", more="[promotion]\nkeep_versions = 1\nmargin_fraction = 1")
+        build(site, "field", until="field_promotions")
+    assert len(held(site, "field")) == 2 and not list((site / "private/checkpoints").iterdir())
+    path = champion(site).folder / "model.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    with pytest.raises(ArcuateError, match="Upgrade Arcuate"):
+        champion(site).net()
+
+
+@pytest.mark.parametrize(("factor", "passes"), [(1, True), (0.6, False)])
+def test_drift_in_new_scans_gives_a_warning(site, tmp_path, factor, passes):
+    build(site, "field", until="field_promotions")
+    other = small_site(tmp_path / "other", 100, 0, seed=4)
+    rewrite(
+        other, "rnfl", lambda row: row | {n: float(v) * factor for n, v in row.items() if v and n.startswith("rnfl_")}
+    )
+    for path in other.glob("exports/*/*.csv"):
+        shutil.copy(path, site / "exports" / path.parent.name / "new.csv")
+    run = build(site, until="field_drift")
+    assert stored(site, "field_drift")[0]["new_pairs"] > 100
+    assert store.require(run.site, "field_drift").checks[0].passed == passes
+
+
+def test_a_scheduler_off_loopback_needs_tls(tmp_path):
+    assert tls_files(Cluster(scheduler="tcp://127.0.0.1:8786"), tmp_path) is None
+    for address in ("tcp://scheduler.invalid:8786", "scheduler.invalid:8786", "tls://scheduler.invalid:8786"):
+        with pytest.raises(ArcuateError, match="needs TLS"):
+            tls_files(Cluster(scheduler=address), tmp_path)

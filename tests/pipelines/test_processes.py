@@ -1,0 +1,350 @@
+"""Real daemons, clusters, kills, browsers and installs."""
+
+import json
+import os
+import resource
+import shutil
+import signal
+import site as python_site
+import subprocess
+import sys
+import urllib.request
+from contextlib import contextmanager, suppress
+from itertools import pairwise
+
+import dagster as dg
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from assets.publish.defs import STEPS
+from tests.pipelines.test_dagster import instance_of
+from tests.support import (
+    BIN,
+    DATA,
+    ROOT,
+    cli,
+    configure,
+    dagster_environment,
+    free_port,
+    needs_data,
+    published,
+    small_site,
+    sql,
+    until,
+)
+
+pytestmark = pytest.mark.slow
+LINEAR = 'models = ["linear"]\n'
+
+
+@contextmanager
+def running(*command, **options):
+    process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(30)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)  # its own session, and nothing else
+
+
+def ask(port, query):
+    request = urllib.request.Request(
+        f"http://127.0.0.1:{port}/graphql", json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
+    )
+    with suppress(OSError), urllib.request.urlopen(request) as reply:
+        return json.load(reply).get("data")
+
+
+def serves_assets(port):
+    return len((ask(port, "{assetNodes {id}}") or {}).get("assetNodes", ())) > 50
+
+
+def weights(site):
+    return {path.parent.name: path.read_bytes() for path in site.glob("warehouse/models/*/*/weights.safetensors")}
+
+
+@contextmanager
+def browser_page():
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page(
+            viewport={"width": 2600, "height": 1500}
+        )
+        outside = []
+        page.route(
+            lambda url: not url.startswith(("http://127.0.0.1", "file:", "data:", "blob:")),
+            lambda route: (outside.append(route.request.url), route.abort()),
+        )
+        yield page
+        assert not outside
+
+
+def test_the_report_in_a_browser(trained_once):
+    with browser_page() as page:
+        page.goto((trained_once / "reports/index.html").as_uri())
+        assert page.locator("h3", has_text="Table ").count() == 8 and "Simulated data" in page.inner_text(".banner")
+        assert page.evaluate(
+            "document.images.length >= 4 && [...document.images].every(image => image.naturalWidth > 0)"
+        )
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_the_ui_shows_the_lineage_and_the_command_lines_run_and_can_materialize(trained):
+    port = free_port()
+    configure(trained, more="[automation]\nsettle_seconds = 3600")
+    with running(BIN / "arcuate", "ui", trained, "--port", port) as ui, browser_page() as page:
+        until(lambda: serves_assets(port))
+        with instance_of(trained) as instance:
+            (run,) = instance.get_runs()
+            page.goto(f"http://127.0.0.1:{port}/locations/arcuate/jobs/main/runs")
+            page.get_by_text(run.run_id[:8]).first.wait_for()
+            groups = {"exports", "settings", *(step.group for step in STEPS)}
+            page.goto(f"http://127.0.0.1:{port}/asset-groups")
+            for group in groups:
+                page.locator("foreignObject", has_text=group).first.wait_for(state="attached")
+            nodes = ask(port, "{assetNodes {assetKey {path} dependencyKeys {path}}}")["assetNodes"]
+            parents = {tuple(n["assetKey"]["path"]): [tuple(k["path"]) for k in n["dependencyKeys"]] for n in nodes}
+            reached = {("publication",)}
+            while new := {parent for key in reached for parent in parents[key]} - reached:
+                reached |= new
+            assert {("field_table_2",), ("photo_table_4",), ("exports", "photos"), ("exports", "sap")} <= reached
+
+            selector = 'repositoryLocationName: "arcuate", repositoryName: "__repository__", jobName: "cohort"'
+            ask(port, f"mutation {{launchRun(executionParams: {{selector: {{{selector}}}}}) {{__typename}}}}")
+            until(lambda: [run.status for run in instance.get_runs()] == [dg.DagsterRunStatus.SUCCESS] * 2)
+        ui.terminate()
+        assert ui.wait(60) == 0 and not ask(port, "{version}")
+
+
+def test_dagsters_own_commands_use_the_same_definitions(edge):
+    cli("init", edge)
+    command = [BIN / "dagster", "asset", "materialize", "-m", "pipelines.definitions", "--select", "*splits"]
+    subprocess.run(command, env=dagster_environment(edge), cwd=ROOT, check=True, capture_output=True)
+    assert (edge / "private/steps/splits/manifest.json").exists()
+    port = free_port()
+    with running(
+        BIN / "dagster", "dev", "--host", "127.0.0.1", "--port", port, env=dagster_environment(edge), cwd=ROOT
+    ) as dev:
+        until(lambda: serves_assets(port))
+        assert ask(port, "{runsOrError {... on Runs {results {status}}}}")["runsOrError"]["results"][-1] == {
+            "status": "SUCCESS"
+        }
+        dev.send_signal(signal.SIGINT)
+
+
+def test_a_plain_daemon_picks_up_an_export_and_retrains_on_schedule(tmp_path):
+    automation = '[automation]\ncron = "* * * * *"\ntimezone = "Europe/London"\npoll_seconds = 1\nsettle_seconds = 1'
+    site, more = (
+        small_site(tmp_path / "site", 60, 0, field=LINEAR, more=automation),
+        small_site(tmp_path / "more", 30, 0, seed=5),
+    )
+    cli("run", site)
+    pairs = len(published(site, "field_pairs"))
+    for path in more.glob("exports/*/*.csv"):
+        shutil.copy(path, site / "exports" / path.parent.name / "new.csv")
+    with (
+        running(
+            BIN / "dagster-daemon",
+            "run",
+            "-w",
+            site / "warehouse/dagster/workspace.yaml",
+            env=dagster_environment(site),
+            cwd=tmp_path,
+        ),
+        instance_of(site) as instance,
+    ):
+
+        def has_run(tag, name):
+            return instance.get_runs(
+                dg.RunsFilter(tags={f"dagster/{tag}_name": name}, statuses=[dg.DagsterRunStatus.SUCCESS])
+            )
+
+        until(lambda: has_run("schedule", "retrain") and has_run("sensor", "new_exports"), 300)
+    assert len(published(site, "field_pairs")) > pairs and len(weights(site)) == 2
+
+
+def test_two_runs_at_once_queue(edge):
+    with (
+        running(BIN / "arcuate", "run", edge, "--only", "cohort") as first,
+        running(BIN / "arcuate", "run", edge, "--only", "cohort") as second,
+    ):
+        assert (first.wait(120), second.wait(120)) == (0, 0)
+    with instance_of(edge) as instance:
+        spans = [
+            [
+                event.timestamp
+                for event in instance.all_logs(run.run_id)
+                if event.step_key and "STEP_S" in str(event.dagster_event_type)
+            ]
+            for run in instance.get_runs()
+        ]
+    spans.sort()
+    assert all(max(earlier) < min(later) for earlier, later in pairwise(spans))
+    assert len(list((edge / "reports/history").iterdir())) == 1
+
+
+SWEEP = 'models = ["retinervenet_ensemble"]\n'
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    """The standard sweep and a photo network, trained locally without interruption."""
+    site = small_site(
+        tmp_path_factory.mktemp("swept"), 200, 40, profile="standard", field=SWEEP, photo='models = ["resnet34"]'
+    )
+    cli("run", site)
+    return site
+
+
+def like(swept, site, more=""):
+    shutil.copytree(swept / "exports", site / "exports")
+    configure(site, profile="standard", field=SWEEP, photo='models = ["resnet34"]', more=more)
+    return site
+
+
+def finished_variants(site):
+    return list(site.glob("private/checkpoints/field/*/retinervenet_ensemble-*"))
+
+
+def test_after_kill_9_the_results_are_whole_and_the_next_run_finishes(swept, tmp_path):
+    site = like(swept, tmp_path)
+    cli("run", site, "--only", "cohort")
+    moments = [
+        lambda: len(finished_variants(site)) >= 5,
+        lambda: (site / "private/steps/field_predictions").exists(),
+        lambda: list(site.glob("warehouse/publications/.*.draft")),
+    ]
+    outputs = []
+    for number, moment in enumerate(moments):
+        with (tmp_path / "log").open("w") as log, running(BIN / "arcuate", "run", site, stdout=log) as run:
+            until(moment)
+            run.kill()
+            run.wait()
+        outputs.append((tmp_path / "log").read_text())
+        assert sql(site, "SELECT count(*) FROM field_pairs") == [(len(published(swept, "field_pairs")),)], number
+    assert "a0.01-b0.01" in outputs[0] and "a0.01-b0.01" not in outputs[1] and "a0.99-b0.99" in outputs[1]
+    assert "training" not in cli("run", site)
+    assert weights(site) == weights(swept) and published(site, "field_metrics")
+    with instance_of(site) as instance:
+        assert all(run.is_finished for run in instance.get_runs())
+    assert not list(site.rglob("*.draft"))
+
+
+def test_when_writing_fails_the_results_stay_and_the_next_run_finishes(tmp_path):
+    site = small_site(tmp_path / "site", 30, 0)
+    cli("run", site, "--only", "cohort")
+    before = (site / "registry.duckdb").read_bytes()
+    small_site(site, 1500, 0)
+    output = cli(
+        "run",
+        site,
+        "--only",
+        "cohort",
+        ok=False,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (12 << 20,) * 2),
+    )
+    assert "disk filled up" in output and (site / "registry.duckdb").read_bytes() == before
+    cli("run", site, "--only", "cohort")
+    assert sql(site, "SELECT count(*) > 3000 FROM field_pairs") == [(True,)]
+
+
+def certificate(folder):
+    command = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-subj",
+        "/CN=localhost",
+        "-keyout",
+        folder / "key.pem",
+        "-out",
+        folder / "cert.pem",
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    return ["--tls-ca-file", folder / "cert.pem", "--tls-cert", folder / "cert.pem", "--tls-key", folder / "key.pem"]
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_weights(swept, tmp_path):
+    port, tls = free_port(), certificate(tmp_path)
+    address, local = (
+        f"tls://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard", *tls],
+    )
+    files = 'tls_ca_file = "cert.pem"\ntls_cert_file = "cert.pem"\ntls_key_file = "key.pem"'
+    site = like(swept, tmp_path, f'[cluster]\nscheduler = "{address}"\n{files}')
+    worker = [BIN / "dask", "worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path, *local]
+    with (
+        running(BIN / "dask", "scheduler", "--port", port, *local),
+        running(*worker) as doomed,
+        running(*worker),
+        running(BIN / "arcuate", "run", site) as run,
+    ):
+        until(lambda: len(finished_variants(site)) >= 3)
+        doomed.kill()
+        assert not weights(site)
+        assert run.wait(300) == 0
+    assert weights(site) == weights(swept)
+
+
+def test_the_paper_profile_runs_end_to_end(tmp_path):
+    site = small_site(tmp_path, 70, 40)
+    (site / "arcuate.toml").write_text("[field]\nmax_epochs = 1\n[photo]\nmax_epochs = 2\nimage_px = 64")
+    cli("run", site, "--profile", "paper")
+    counts = dict(sql(site, "SELECT model, count(*) FROM training_runs GROUP BY model"))
+    assert (counts["retinervenet"], counts["retinervenet_ensemble"], counts["resnet34"]) == (5, 125, 7)
+
+
+@needs_data
+@pytest.mark.parametrize(("name", "study", "column"), [("grape", "photo", "global_um"), ("lei", "field", "td_db")])
+def test_each_network_beats_the_training_mean_on_public_data(tmp_path, name, study, column):
+    subprocess.run([sys.executable, DATA / "as_exports.py", name, tmp_path], check=True)
+    cli("run", tmp_path, "--profile", "quick")
+    train, test = (
+        np.array([row[column] for row in published(tmp_path, f"{study}_pairs") if row["split"] == s])
+        for s in ("train", "test")
+    )
+    errors = dict(
+        sql(
+            tmp_path,
+            f"SELECT model, value FROM {study}_metrics WHERE (subgroup, metric) = ('all', 'mae') "
+            "AND target IN ('global', 'pointwise')",
+        )
+    )
+    print(name, errors, "training mean", np.abs(test - train.mean(0)).mean())
+    assert len(errors) >= 2 and max(errors.values()) < np.abs(test - train.mean(0)).mean()
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout(tmp_path, source):
+    subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path / "clone"], check=True)
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    # The libraries are borrowed, to save gigabytes. A .pth file does not bring the editable install with it.
+    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(python_site.getsitepackages()[0])
+    target = f"git+file://{tmp_path / 'clone'}"
+    if source == "wheel":
+        subprocess.run(
+            [sys.executable, "-m", "build", "--wheel", "-o", tmp_path, tmp_path / "clone"],
+            check=True,
+            capture_output=True,
+        )
+        (target,) = tmp_path.glob("*.whl")
+    subprocess.run(
+        [tmp_path / "venv/bin/pip", "install", "--quiet", "--no-deps", "--ignore-installed", target], check=True
+    )
+    shutil.rmtree(tmp_path / "clone")
+    (tmp_path / "site").mkdir()
+    configure(tmp_path / "site", field=LINEAR)
+    done = subprocess.run([tmp_path / "venv/bin/arcuate", "demo", "site"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "Field study" in done.stdout and "Photo study" in done.stdout, done.stderr
+    port = free_port()
+    with running(tmp_path / "venv/bin/arcuate", "ui", "site", "--port", port, cwd=tmp_path):
+        until(lambda: serves_assets(port))
