@@ -27,8 +27,9 @@ SOURCES = {
     **{f"exports/{feed}": f"The files in exports/{feed}." for feed in FEEDS},
     "settings/ingest": "[exports] and [split] in arcuate.toml, the withdrawn patients and the crosswalk.",
     "settings/cohort": "The cohort's rules and windows, the excluded codes, manual review and labels.",
-    "settings/field": "[field] in arcuate.toml.",
-    "settings/photo": "[photo] in arcuate.toml.",
+    "settings/field": "[field] in arcuate.toml, and the profile.",
+    "settings/photo": "[photo] in arcuate.toml, and the profile.",
+    "settings/promotion": "[promotion] in arcuate.toml, and promotions and rollbacks by hand.",
     "settings/evaluation": "[evaluation] in arcuate.toml.",
 }
 

@@ -40,7 +40,7 @@ def _run(site: Site, only: str | None = None, profile: str | None = None, accept
     from pipelines.runner import run_job
 
     if not run_job(site, only, profile, accept_shrink):
-        raise ArcuateError("The run stopped. The last published results are as they were.")
+        raise ArcuateError("The run stopped. The last published metrics are as they were.")
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """What the commands print."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterable, Sequence
@@ -30,6 +31,8 @@ class _Printer(logging.Handler):
 
 
 def listen() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # µ, in a locale that lacks it
     printer = _Printer()
     for logger in (log, terminal):
         logger.handlers, logger.propagate = [printer], False

@@ -70,13 +70,16 @@ def _line(found: "Prediction") -> list[object]:
     return [found.file, found.row or "", found.eye or "", estimate, found.problem or ", ".join(found.flags)]
 
 
+def _require_free(site: Site, out: Path, inputs: list[Path]) -> None:
+    if out.is_dir() or out.resolve() in map(Path.resolve, inputs) or out.resolve().is_relative_to(site.exports):
+        raise ArcuateError(f"{out} is a folder, an input or under exports/. Write to another file.")
+
+
 def predict(site: Site, files: list[Path], out: Path | None, draw: Path | None, eye: Any) -> None:
     from assets.models.prediction import FAR, Predictor
 
-    if out and (
-        out.is_dir() or out.resolve() in map(Path.resolve, files) or out.resolve().is_relative_to(site.exports)
-    ):
-        raise ArcuateError("--out names a folder, an input or a file under exports/. Choose another file.")
+    if out:
+        _require_free(site, out, files)
     found = Predictor(site.root).predict(files, eye)
     used = {
         one.model_version: versions.at(site, one.study, one.model_version)
@@ -134,5 +137,6 @@ def export(site: Site, name: str, out: Path) -> None:
     version = champions.champion(site, name) if name in STUDIES else versions.named(site, name)
     if version is None:
         raise ArcuateError(f"The site has no {name} model yet. Train one: arcuate run SITE")
+    _require_free(site, out, [])
     onnx_export.export(version, out)
     console.say(f"Wrote {version.id} to {out}")

@@ -29,6 +29,7 @@ def run_job(site: Site, only: str | None = None, profile: str | None = None, acc
 
         import dagster as dg
 
+        from assets.publish.defs import steps_for
         from pipelines import definitions
 
         # Under the lock, as two processes that make Dagster's databases at once would collide.
@@ -45,4 +46,9 @@ def run_job(site: Site, only: str | None = None, profile: str | None = None, acc
             tags={".dagster/repository": f"__repository__@{LOCATION}", "dagster/code_location": LOCATION},
             raise_on_error=False,
         )
+    if not result.success and only != "cohort" and run.lists["withdrawn"] != run.last_publication.get("withdrawn"):
+        failed = {event.step_key for event in result.get_step_failure_events()}
+        if failed and not failed & {step.name for step in steps_for("cohort")}:
+            log.info("Publishing the cohort alone, so that the withdrawals do not wait for training.")
+            run_job(site, "cohort", profile, accept_shrink)
     return result.success

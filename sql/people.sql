@@ -30,7 +30,13 @@ merged AS (
     GROUP BY patient_key
 )
 SELECT
-    * EXCLUDE (is_listed),
+    -- Race and ethnicity are free text, and a rare wording could name someone.
+    * EXCLUDE (is_listed) REPLACE (
+        if(race IS NULL OR sum(is_tested::INT) OVER (PARTITION BY race) >= $min_group_patients,
+            race, 'smaller groups') AS race,
+        if(ethnicity IS NULL OR sum(is_tested::INT) OVER (PARTITION BY ethnicity) >= $min_group_patients,
+            ethnicity, 'smaller groups') AS ethnicity
+    ),
     is_listed OR NOT $has_patients_feed AS is_known,
     patient_key IN (SELECT patient_key FROM code_groups) AS has_other_disease
 FROM merged

@@ -6,8 +6,10 @@ SELECT
     sens_points = 52 AS has_sens,
     NULL::DOUBLE AS diameter_mm,
     NULL::UBIGINT AS signature,
+    hash(psd_db, psd_p_percent, ght, peak_sens_db, age_years) AS rest,
     -- Of two copies, the one that says more is kept.
-    4 * (strategy IS NOT NULL)::INT + 2 * (td_points = 52)::INT + (sens_points = 52)::INT AS preference,
+    32 * (strategy IS NOT NULL)::INT + 16 * (td_points = 52)::INT + 8 * (ght IS NOT NULL)::INT
+        + 4 * (psd_p_percent IS NOT NULL)::INT + 2 * (sens_points = 52)::INT + (psd_db IS NOT NULL)::INT AS preference,
     CASE
         WHEN NOT (coalesce(pattern, '24-2') IN ('24-2', '24-2C') OR (pattern = '30-2' AND $crop_30_2))
             OR strategy = 'other' OR stimulus = 'other' THEN 'field_type'

@@ -7,12 +7,17 @@ WITH scans AS (
     FROM (FROM raw_scans UNION ALL BY NAME FROM every_scan_column)
 ),
 -- A photo model has one set of outputs: the six sectors, unless more scans have only quadrants.
-targets AS (SELECT count(*) FILTER (has_sectors) >= count(*) FILTER (has_quadrants AND NOT has_sectors) AS by_sector FROM scans)
+-- Test patients have no vote.
+targets AS (
+    SELECT count(*) FILTER (has_sectors) >= count(*) FILTER (has_quadrants AND NOT has_sectors) AS by_sector
+    FROM scans WHERE set_aside IS NULL AND split IS DISTINCT FROM 'test'
+)
 SELECT
     patient_key, eye, date, time_s, age_years, content, set_aside, file, row, part, slot,
     quality_db, diameter_mm, global_um, t_um, ts_um, ns_um, n_um, ni_um, ti_um, s_um, i_um,
     by_sector,
     profile AS signature,
+    hash(global_um, t_um, ts_um, ns_um, n_um, ni_um, ti_um, s_um, i_um, age_years) AS rest,
     1000 * (profile IS NOT NULL)::INT + coalesce(quality_db, 0) - coalesce(unsegmented_fraction, 0) AS preference,
     CASE
         WHEN is_circle = false THEN 'scan_type'

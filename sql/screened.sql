@@ -1,15 +1,29 @@
 -- Every record of a feed with the first reason, if any, that excludes it. Nothing is deleted.
--- `records` comes from the feed's own rules, which give `fault`, `preference` and `signature`.
-WITH copies AS (
+-- `records` comes from the feed's own rules, which give `fault`, `preference`, `signature` and `rest`, a hash of
+-- the values that `content` leaves out, so that no tie falls to the order of files or rows.
+WITH exams AS (
+    SELECT patient_key, eye, date, time_s, arg_min(diameter_mm, (abs(diameter_mm - $circle_mm), diameter_mm)) AS nearest_mm
+    FROM records
+    WHERE set_aside IS NULL AND diameter_mm IS NOT NULL AND fault IS DISTINCT FROM 'scan_type'
+        -- Without a time, one day's circles may be separate tries, and a failed one must not hide the next.
+        AND (time_s IS NOT NULL OR fault IS NULL)
+    GROUP BY ALL
+),
+copies AS (
     SELECT
-        *,
+        records.*,
+        nearest_mm,
         -- The same values on one day are one test, unless each copy has its own time of day.
         row_number() OVER same_values > 1
-            AND (time_s IS NULL OR $match_on_pixels OR time_s = lag(time_s) OVER same_values) AS is_copy
+            AND (records.time_s IS NULL OR $match_on_pixels OR records.time_s = lag(records.time_s) OVER same_values)
+            AS is_copy
     FROM records
+    LEFT JOIN exams
+        ON exams.patient_key = records.patient_key AND exams.eye = records.eye AND exams.date = records.date
+        AND exams.time_s IS NOT DISTINCT FROM records.time_s
     WINDOW same_values AS (
-        PARTITION BY patient_key, content, set_aside
-        ORDER BY time_s NULLS LAST, preference DESC, abs(diameter_mm - $circle_mm), fault NULLS LAST, file, row
+        PARTITION BY records.patient_key, content, set_aside
+        ORDER BY records.time_s NULLS LAST, preference DESC, abs(diameter_mm - $circle_mm), fault NULLS LAST, rest
     )
 ),
 tests AS (
@@ -18,16 +32,10 @@ tests AS (
         -- One real time of day is one test, though it was segmented twice. A usable copy is kept first.
         is_copy OR (time_s IS NOT NULL AND NOT $match_on_pixels AND row_number() OVER (
             PARTITION BY patient_key, eye, date, time_s, set_aside, is_copy,
-                round(coalesce(diameter_mm, $circle_mm), 1)
-            ORDER BY fault IS NOT NULL, preference DESC, content
+                round(coalesce(diameter_mm, nearest_mm), 1)
+            ORDER BY fault IS NOT NULL, preference DESC, content, rest
         ) > 1) AS is_duplicate
     FROM copies
-),
-exams AS (
-    SELECT patient_key, eye, date, time_s, min(abs(diameter_mm - $circle_mm)) AS nearest_mm
-    FROM records
-    WHERE set_aside IS NULL AND diameter_mm IS NOT NULL AND fault IS DISTINCT FROM 'scan_type'
-    GROUP BY ALL
 ),
 shared AS (
     SELECT signature FROM records WHERE set_aside IS NULL AND signature IS NOT NULL
@@ -63,10 +71,7 @@ SELECT
         WHEN has_two_births THEN 'two_birth_dates'
         WHEN age_years IS NULL THEN 'age_unknown'
         WHEN age_years < $min_age_years THEN 'under_age'
-        WHEN abs(diameter_mm - $circle_mm) > nearest_mm THEN 'other_circle'
+        WHEN diameter_mm <> nearest_mm THEN 'other_circle'
         ELSE fault
     END AS exclusion
 FROM aged
-LEFT JOIN exams
-    ON exams.patient_key = aged.patient_key AND exams.eye = aged.eye AND exams.date = aged.date
-    AND exams.time_s IS NOT DISTINCT FROM aged.time_s

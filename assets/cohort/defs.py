@@ -31,7 +31,12 @@ def code_groups(run: Run, raw_diagnoses: Table, raw_procedures: Table) -> Output
     return Output(table, notes=[note] * bool(unreadable))
 
 
-@step("cohort", schemas.PEOPLE, {"diagnoses_cover_patients": True, "code_ids_match": True}, **RULED)
+@step(
+    "cohort",
+    schemas.PEOPLE,
+    {"diagnoses_cover_patients": True, "code_ids_match": True, "crosswalk_ids_match": True},
+    **RULED,
+)
 def people(
     run: Run,
     raw_patients: Table,
@@ -45,7 +50,12 @@ def people(
 ) -> Output:
     """Everyone in the exports, with their split, demographics and patient-wide exclusions."""
     tables = {table.name: table for table in (raw_patients, raw_sap, raw_rnfl, raw_mrw, raw_photos, code_groups)}
-    table = query("people", has_patients_feed=raw_patients.rows > 0, **tables)
+    table = query(
+        "people",
+        has_patients_feed=raw_patients.rows > 0,
+        min_group_patients=run.settings.evaluation.min_group_patients,
+        **tables,
+    )
     checks, notes = screening.id_checks(run, table, raw_diagnoses, raw_procedures)
     return Output(table, checks, notes=notes)
 

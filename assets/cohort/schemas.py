@@ -20,7 +20,7 @@ from assets.core.schema import (
 from assets.ingest.schemas import RAW
 from ml import circle, grid
 
-_SHARED = {
+SHARED_REASONS = {
     "unreadable": "Unreadable",
     "withdrawn": "Withdrawn",
     "outside_period": "Outside the approved period",
@@ -52,11 +52,11 @@ _OWN = {
     "photos": {"photo_type": "Red-free, angiographic or of both eyes"},
 }
 REASONS = {
-    feed: [*(r for r in _SHARED if r != "under_two_patients" or feed in ("rnfl", "photos")), *own]
+    feed: [*(r for r in SHARED_REASONS if r != "under_two_patients" or feed in ("rnfl", "photos")), *own]
     for feed, own in _OWN.items()
 }
 REASON_LABELS = (
-    _SHARED
+    SHARED_REASONS
     | {name: label for own in _OWN.values() for name, label in own.items()}
     | {"unpaired": "No partner within the window"}
 )
@@ -166,6 +166,6 @@ DISEASE_EXCLUSIONS = (_GROUP, _PATIENTS.but(about="Tested patients that it remov
 ENROLMENT = (
     STUDY,
     Column("characteristic", TEXT, "sex, race or ethnicity"),
-    Column("category", TEXT, "As exported"),
+    Column("category", TEXT, "As exported; rare wordings are pooled"),
     _PATIENTS,
 )

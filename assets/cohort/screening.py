@@ -8,10 +8,11 @@ import pyarrow as pa
 from assets.cohort import lists
 from assets.core.duck import query
 from assets.core.run import Run
-from assets.core.schema import arrow_schema
+from assets.core.schema import arrow_schema, from_rows
 from assets.core.settings import Cohort
 from assets.core.store import Check, Output, Table
-from assets.ingest.schemas import RAW
+from assets.ingest.door import Door, loose
+from assets.ingest.schemas import DOOR, RAW
 
 MIN_PATIENTS_FOR_COVERAGE = 200
 
@@ -56,7 +57,13 @@ def screen(run: Run, feed: str, records: pa.Table, people: Table) -> Output:
 
 def id_checks(run: Run, people: pa.Table, diagnoses: Table, procedures: Table) -> tuple[list[Check], list[str]]:
     """Whether the disease exclusions can reach the tested patients at all."""
-    n = query("id_agreement", people=people, raw_diagnoses=diagnoses, raw_procedures=procedures).to_pylist()[0]
+    door = Door.of(run)
+    links = [
+        {"patient_key": door.pseudonym(one), "loose_key": door.pseudonym(loose(name))}
+        for name, one in door.same_as.items()
+    ]
+    tables = {"raw_diagnoses": diagnoses, "raw_procedures": procedures, "linked": from_rows(links, DOOR)}
+    (n,) = query("id_agreement", people=people, **tables).to_pylist()
     least = run.settings.exports.min_diagnosed_fraction
     has_feed = diagnoses.facts["files"] > diagnoses.facts["files_of_another_kind"]
     is_thin = has_feed and n["tested"] >= MIN_PATIENTS_FOR_COVERAGE and n["diagnosed"] < least * n["tested"]
@@ -69,16 +76,21 @@ def id_checks(run: Run, people: pa.Table, diagnoses: Table, procedures: Table) -
     near_cure = (
         " A spreadsheet may have dropped the zeros. Export the ids as text, or link them in private/crosswalk.csv."
     )
+    linked = f"{n['near_linked']:,} ids differ from one in private/crosswalk.csv only in leading zeros or case."
+    linked_cure = " Write them there as the exports do. Link an id to itself if it is really another person's."
     notes = {
         f"{n['unknown']:,} tested ids are not in the patients feed, and are out.": n["unknown"],
         f"{n['near_tested']:,} tested ids differ from another only in leading zeros or case: leading zeros may "
         "have been lost. Export the ids as text, or link them in private/crosswalk.csv.": n["near_tested"],
         f"{n['two_births']:,} patients have two birth dates, and are out.": n["two_births"],
         "There are no diagnoses, so no patient is excluded for another disease.": not diagnoses.rows,
+        "The procedures name no tested patient. Check that they use the devices' ids.": procedures.rows
+        and not n["treated"],
         "There are no procedures, so no patient is excluded for one.": not procedures.rows,
     }
     checks = [
         Check("diagnoses_cover_patients", not is_thin, coverage + cure * is_thin),
         Check("code_ids_match", not n["near_coded"], near + near_cure * bool(n["near_coded"])),
+        Check("crosswalk_ids_match", not n["near_linked"], linked + linked_cure * bool(n["near_linked"])),
     ]
     return checks, [note for note, applies in notes.items() if applies]

@@ -1,6 +1,7 @@
 """One run's view of a site: its settings and files as they stood when the run began."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from assets.core.errors import ArcuateError
-from assets.core.files import code_fingerprint, file_fingerprint, fingerprint, read_json, write_json
+from assets.core.files import code_fingerprint, file_fingerprint, fingerprint, read_json, remove, write_json
 from assets.core.settings import Settings
 from assets.core.site import FEEDS, SIMULATED_MARKER, STUDIES, Site
 
@@ -25,7 +26,16 @@ CODE = {
     "models": ("ml", "ml.field", "ml.photo", "assets.core", "assets.models"),
     "publish": ("ml", "ml.field", "ml.photo", "assets.core", "assets.models", "assets.publish", "assets.sql"),
 }
-_STRAY_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", SIMULATED_MARKER.lower()}
+_STRAY_NAMES = {
+    "thumbs.db",
+    "desktop.ini",
+    "__macosx",
+    "@eadir",
+    "_success",
+    "_metadata",
+    "_common_metadata",
+    SIMULATED_MARKER.lower(),
+}
 
 
 class ExportFile(NamedTuple):
@@ -35,8 +45,16 @@ class ExportFile(NamedTuple):
     changed_ns: int  # also moves when a copy keeps the old modification time
 
 
+def export_file(path: str | Path, name: str) -> ExportFile:
+    try:
+        stat = os.stat(path)  # noqa: PTH116  (a Path for each of many files is slow)
+    except FileNotFoundError:  # a link to nowhere, which reading sets aside
+        return ExportFile(name, 0, 0, 0)
+    return ExportFile(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
 def is_stray(name: str) -> bool:
-    return name.startswith((".", "~$")) or name.lower() in _STRAY_NAMES
+    return name.startswith((".", "~$", "_committed_", "_started_")) or name.lower() in _STRAY_NAMES
 
 
 def list_files(folder: Path, prefix: str, above: frozenset[str] = frozenset()) -> Iterator[ExportFile]:
@@ -47,11 +65,14 @@ def list_files(folder: Path, prefix: str, above: frozenset[str] = frozenset()) -
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
             if is_stray(entry.name):
                 continue
+            if not entry.name.isascii() and re.search("[\ud800-\udfff]", entry.name):
+                raise ArcuateError(
+                    f"A name under exports/{prefix.split('/')[0]} is not UTF-8. Rename it.", ascii(entry.path)
+                )
             if entry.is_dir():
                 yield from list_files(Path(entry.path), f"{prefix}/{entry.name}", above | {real})
             else:
-                stat = entry.stat()
-                yield ExportFile(f"{prefix}/{entry.name}", stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+                yield export_file(entry.path, f"{prefix}/{entry.name}")
     except OSError as error:
         raise ArcuateError(
             f"Something under exports/{prefix.split('/')[0]} cannot be opened ({error.strerror}). "
@@ -99,16 +120,21 @@ class Run:
         settings = self.settings.model_dump()
         field_study, photo_study = self.settings.field, self.settings.photo
         pairing = [field_study.input, field_study.window_days, photo_study.target, photo_study.window_months]
-        lists = self.lists
+        lists, least = self.lists, self.settings.evaluation.min_group_patients
+        by_hand = [
+            [made for made in self.ledger(study).get("decisions", ()) if made["reason"].endswith("by hand")]
+            for study in STUDIES
+        ]
         return {f"exports/{feed}": fingerprint(files) for feed, files in self.files.items()} | {
             "settings/ingest": fingerprint(
                 settings["exports"], settings["split"], lists["withdrawn"], lists["crosswalk"]
             ),
             "settings/cohort": fingerprint(
-                settings["cohort"], pairing, lists["excluded"], lists["labels"], lists["codes"]
+                settings["cohort"], pairing, least, lists["excluded"], lists["labels"], lists["codes"]
             ),
             "settings/evaluation": fingerprint(settings["evaluation"], self.site.is_simulated),
-            **{f"settings/{study}": fingerprint(settings[study]) for study in STUDIES},
+            "settings/promotion": fingerprint(settings["promotion"], by_hand),
+            **{f"settings/{study}": fingerprint(settings[study], self.settings.profile) for study in STUDIES},
         }
 
     def state(self, part: str) -> str:
@@ -116,16 +142,21 @@ class Run:
         others = {f"settings/{study}" for study in STUDIES if study != part}
         sources = {name: version for name, version in self.source_versions().items() if name not in others}
         code = [code_fingerprint(*packages) for packages in CODE.values()]
-        if part == "cohort":
-            return fingerprint(sources, code)
-        models = self.site.models / part
-        stored = [read_json(models / "champions.json"), sorted(path.name for path in models.glob("*"))]
-        return fingerprint(sources, code, self.settings.profile, stored)
+        return fingerprint(sources, code, part != "cohort" and [self.ledger(part), self.models_held(part)])
+
+    def ledger(self, study: str) -> dict[str, Any]:
+        return read_json(self.site.models / study / "champions.json", {})
+
+    def models_held(self, study: str) -> list[str]:
+        return sorted(path.name for path in (self.site.models / study).glob("*"))
 
     def is_published(self, parts: Iterable[str]) -> bool:
         """Whether the last publication was made from exactly what these parts would be made from now."""
         states = read_json(self.site.private / "published_states.json", {})
         return all(states.get(part) == [self.state(part), self.last_publication.get(part)] for part in parts)
+
+    def forget_published(self) -> None:
+        remove(self.site.private / "published_states.json")
 
     def record_published(self, parts: Iterable[str]) -> None:
         path, publication = self.site.private / "published_states.json", read_json(self.site.publication_file)

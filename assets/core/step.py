@@ -70,11 +70,16 @@ def _materialize(run: Run, step: Step) -> list[Table]:
     for table in inputs:
         table.require_sound()
     versions = {table.name: table.version for table in inputs}
-    recipe = fingerprint(step.name, step.code_version, versions, step.reads(run))
+
+    def current_recipe() -> str:
+        return fingerprint(step.name, step.code_version, versions, step.reads(run))
+
+    recipe = current_recipe()
     stored = [store.load(run.site, name) for name in step.outputs]
     tables = [table for table in stored if table and table.recipe == recipe]
     if len(tables) < len(stored):
         built = step.build(run, *inputs)
+        recipe = current_recipe()  # again, as training and promotion change what they read
         outputs = built if isinstance(built, dict) else {step.name: built}
         tables = [_write(run, name, spec, outputs[name], recipe, versions) for name, spec in step.outputs.items()]
     if step.watch:
@@ -82,6 +87,8 @@ def _materialize(run: Run, step: Step) -> list[Table]:
         names = {check.name for check in live}
         tables[0] = replace(tables[0], checks=[c for c in tables[0].checks if c.name not in names] + live)
     for table, before in zip(tables, stored, strict=True):
+        if step.stage in ("ingest", "cohort") and (before is None or before.version != table.version):
+            run.forget_published()
         if table != before:
             store.commit(table)
     run.done.add(step.name)

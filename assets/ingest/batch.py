@@ -37,6 +37,7 @@ class Options:
     feed: str
     settings: Any  # the feed's section of [exports]
     needs_birth: bool  # false when the patients feed gives birth dates
+    needs_identity: bool = True  # false for a prediction, which can do without a patient and a date
 
     @classmethod
     def of(cls, feed: str, settings: Settings, has_patients: bool) -> "Options":

@@ -23,7 +23,7 @@ from assets.core.files import (
     replacing,
     write_json,
 )
-from assets.core.run import CODE, ExportFile
+from assets.core.run import CODE, ExportFile, export_file
 from assets.core.site import Site
 from assets.core.store import write_parquet
 from assets.ingest import reading
@@ -71,8 +71,7 @@ def digest_of(root: Path, file: ExportFile) -> str:
 
 def require_unchanged(root: Path, files: list[ExportFile]) -> None:
     for file in files:
-        stat = (root / file.name).stat() if (root / file.name).exists() else None
-        if not stat or (stat.st_size, stat.st_mtime_ns) != (file.size, file.modified_ns):
+        if export_file(root / file.name, file.name)[:3] != file[:3]:
             raise ArcuateError("An export changed while it was read. Run again once it has been copied.", file.name)
 
 

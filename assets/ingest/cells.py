@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,12 @@ from ml.grid import BELOW_ZERO_DB
 
 MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", ".", "\\n", "<na>", "nat"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
-_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\x1a]")
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\x1a\x00]")
 _EXCEL_TEXT = re.compile(r"""="(.*)"|'([^']*)""")  # two ways of telling a spreadsheet "this is text"
 
 
 def trimmed(text: str) -> str:
-    if not text.isascii() or "\x1a" in text:
+    if not (text.isascii() and text.isprintable()):
         text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
     text = text.strip()
     if text[:1] in "='" and (match := _EXCEL_TEXT.fullmatch(text)):
@@ -27,6 +28,7 @@ def trimmed(text: str) -> str:
     return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] == '"' else text
 
 
+@lru_cache(maxsize=4096)
 def squashed(text: str) -> str:
     """Lower case with letters and digits only: how headers and words are compared."""
     return re.sub(r"[\W_]+", "", trimmed(text).lower())
@@ -94,7 +96,7 @@ def patient_id(text: str) -> str:
         raise Unreadable("was rounded to scientific notation by a spreadsheet; export the column as text")
     if "\ufffd" in text or not text.isprintable() or len(text) > 128:
         raise Unreadable("is too long or has characters that cannot be read; save the file as UTF-8")
-    return match[1] if (match := re.fullmatch(r"(\d+)[.,]0", text)) else text
+    return match[1] if (match := re.fullmatch(r"(\d+)[.,]0+", text)) else text
 
 
 def one_of(kind: str, **spellings: str) -> Callable[[str], str]:
@@ -191,7 +193,7 @@ def ght(text: str) -> str:
         ("outside", "outside|^onl$"),
         ("within", "within|^wnl$"),
         ("borderline", "borderline|^bl$"),
-        ("other", "general|abnormallyhigh|^(grs|ahs)$"),
+        ("other", "general|abnormallyhigh|falsepositive|reliab|^(grs|ahs)$"),
     ):
         if re.search(spelling, word):
             return name

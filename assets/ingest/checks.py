@@ -50,6 +50,13 @@ def readable(run: Run, feed: Feed) -> Check:
         lines = [f"{name}: {need.splitlines()[0]}" for name, need in list(needs.items())[:SHOWN]]
         return failed(f"In exports/{feed.name}, " + "\n".join(dict.fromkeys(needs.values())), lines)
 
+    kinds = {outcome.kind for outcome in feed.outcomes.values()}
+    if getattr(run.settings.exports, feed.name).columns and "table" in kinds and "mapped table" not in kinds:
+        return failed(
+            f"No table in exports/{feed.name} fits the mapping under [exports.{feed.name}.columns]. {SEE_CHECK}",
+            places(unreadable_rows(feed.rows)),
+        )
+
     bad, limit = unreadable_rows(feed.rows), run.settings.exports.max_rejected_fraction
     total = len(feed.rows) + feed.withdrawn
     nameless = bad.filter(bad["patient_id"].is_null())

@@ -36,9 +36,23 @@ def _order(texts: Iterable[str | None]) -> str | None:
     return "mdy" if month_first > day_first else "dmy"
 
 
+def _fits_year_first(match: re.Match[str]) -> bool:
+    year, month, day = map(int, match.groups())
+    is_short = len(match[1]) == len(match[3]) == 2
+    return is_short and not date.today().year % 100 < year < 80 and 1 <= month <= 12 and 1 <= day <= 31
+
+
 def order_of(texts: list[str | None], column: str, options: Options, also: list[str | None]) -> str | None:
     """Whether a column's dates are "mdy" or "dmy". `also` holds its file's other dates."""
-    order = options.settings.date_order or _order(texts)
+    if options.settings.date_order:
+        return options.settings.date_order
+    numeric = [match for text in texts if text and (match := _NUMERIC.fullmatch(_day_part(text)))]
+    if column != "birth_date" and numeric and all(map(_fits_year_first, numeric)):
+        raise NeedsSetting(
+            f'the dates in "{column}" have two-digit years, and could begin or end with the year.\n'
+            "Export four digits. Or, if the year is last: " + options.cure('date_order = "mdy" or "dmy"')
+        )
+    order = _order(texts)
     if order == "either":
         order = _order(also) or order
     if order in ("mixed", "either"):
@@ -96,10 +110,14 @@ def _seconds(match: re.Match[str]) -> int | None:
 
 
 def parse_time(text: str) -> int | None:
-    text = text.lower()
+    text = re.sub(
+        r"^(\d\d?)[.h](\d\d)(?:\.(\d\d))?$", lambda found: ":".join(filter(None, found.groups())), text.lower()
+    )
     if text.isdecimal() and len(text) % 2:
         text = "0" + text  # a spreadsheet drops the zero of 090000
-    match = re.fullmatch(rf"(?:.*\d[ t])?{_CLOCK}", text) or re.fullmatch(r"(\d\d)(\d\d)?(\d\d)?(?:\.\d+)?", text)
+    match = re.fullmatch(rf"(?:.*\d[ t])?{_CLOCK}", text) or re.fullmatch(
+        r"(\d\d)(?:(\d\d)(?:(\d\d)(?:\.\d+)?)?)?", text
+    )
     if not match:
         raise Unreadable("is not a time of day; write it as HH:MM:SS")
     return _seconds(match)

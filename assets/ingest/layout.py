@@ -116,7 +116,7 @@ def _spellings(feed: str) -> dict[str, list[str]]:
 def header_score(row: list[str], options: Options) -> int:
     known = {spelling for spellings in _spellings(options.feed).values() for spelling in spellings}
     known |= {squashed(name) for name in options.settings.columns.values()}
-    return len(known.intersection(map(squashed, row)))
+    return len(known.intersection(squashed(cell) for cell in set(row) if not cell.isdecimal()))
 
 
 def check_mapping(options: Options) -> None:
@@ -171,6 +171,14 @@ def match(header: list[str], options: Options) -> Layout:
         if not (_numbered(names, given) if name in templates else squashed(given) in names)
     ]  # fmt: skip
     is_mapped = bool(mapping) and not absent
+    usual = {spelling for known in spellings.values() for spelling in known} | set(templates.values())
+    if absent and any(given not in absent and not {given, squashed(given)} & usual for given in mapping.values()):
+        raise NeedsSetting(
+            f"the table has some of the mapped columns, but not {', '.join(absent)}.\n"
+            f"Correct [exports.{feed}.columns] in arcuate.toml."
+        )
+    if "code" in spellings and any(re.fullmatch(r"code\d+", name) for name in names):
+        raise LacksColumns("the table has several columns of codes; put them in one cell, or one in each row")
     if is_mapped:
         templates = {name: "" if template in mapping.values() else template for name, template in templates.items()}
         templates |= {name: given for name, given in mapping.items() if name in templates}
@@ -194,7 +202,7 @@ def match(header: list[str], options: Options) -> Layout:
 
 
 def _require(layout: Layout, options: Options, absent: list[str]) -> None:
-    present = {*layout.cells, *layout.points}
+    present = {*layout.cells, *layout.points, *(() if options.needs_identity else ("patient_id", "date"))}
     lacking = [
         _POINT_NAMES.get(need[0], need[0])
         for need in _NEEDS[options.feed]

@@ -11,7 +11,7 @@ from assets.core.settings import FeedSettings
 from assets.core.site import Site
 from assets.ingest import layout
 from assets.ingest.batch import Batch, NeedsSetting, Options, Unreadable
-from assets.ingest.readers import plain
+from assets.ingest.readers import plain, tables
 from assets.ingest.typed import Cells
 
 
@@ -29,7 +29,7 @@ def read_list(
         table = pa.table(columns(read) | {"row": read.rows})
     except NeedsSetting:
         raise ArcuateError(f"{shown}: the dates are ambiguous. Write them as YYYY-MM-DD.") from None
-    except (Unreadable, pa.ArrowInvalid):
+    except (Unreadable, *tables.DAMAGE):
         header = ",".join(layout.NAMES[name])
         raise ArcuateError(f"{shown} cannot be read. Save it as CSV with the header {header}.") from None
     for place, problem in read.problems.items():

@@ -5,17 +5,19 @@ import os
 import posixpath
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from assets.core.errors import log
 from assets.core.files import code_fingerprint, fingerprint, keep_only, read_json, write_json
-from assets.core.run import CODE, ExportFile
+from assets.core.run import CODE, ExportFile, export_file
 from assets.core.schema import arrow_schema
 from assets.core.site import Site
-from assets.ingest import cache, reading
+from assets.ingest import cache, cells, reading
 from assets.ingest.batch import NeedsSetting, Options, Unreadable
+from assets.ingest.readers import dicom
 from assets.ingest.reading import Reading
 from assets.ingest.schemas import PARSED
 from ml.parallel import cores
@@ -49,8 +51,16 @@ def locate(root: Path, image: str) -> ExportFile:
         raise Unreadable("file points outside exports/; copy the image into exports/photos")
     if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
         raise Unreadable("file names an image that is not there; give its path relative to the table")
-    stat = path.stat()
-    return ExportFile(image, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return export_file(path, image)
+
+
+def _marks(path: Path) -> dict[str, Any]:
+    """What a DICOM image says of itself, which a row in a table does not overrule."""
+    if not dicom.is_dicom(path):
+        return {}
+    tags = dicom.read_tags(path)
+    marks = {"eye": cells.coded_eye(tags.text(0x00200062) or tags.text(0x00200060))}
+    return marks | ({} if cells.is_colour(tags.text(0x00080008)) else {"is_colour": False})
 
 
 def decode(site: Site, rows: pa.Table, options: Options) -> tuple[pa.Table, dict[str, str]]:
@@ -74,6 +84,7 @@ def decode(site: Site, rows: pa.Table, options: Options) -> tuple[pa.Table, dict
                 if is_same:
                     return known | {"key": key, "changed_ns": file.changed_ns}
             views, pixels = read_views(site.exports / image, stereo)
+            marks = _marks(site.exports / image)
         except Unreadable as problem:
             return {"problem": str(problem)}
         except NeedsSetting as need:
@@ -88,6 +99,7 @@ def decode(site: Site, rows: pa.Table, options: Options) -> tuple[pa.Table, dict
             "digest": digest,
             "pixels": pixels,
             "views": name,
+            "marks": marks,
             "new": True,
         }
 
@@ -102,10 +114,14 @@ def decode(site: Site, rows: pa.Table, options: Options) -> tuple[pa.Table, dict
         log.info("photos: decoded %d of %d images", new, len(wanted))
     for row in readable:
         found = decoded[row["image"], row["stereo"]]
+        own_eye = found.get("marks", {}).get("eye") or row["eye"]
+        if {own_eye, row["eye"]} == {"OD", "OS"}:
+            found = {"problem": "the row and the image's own tags name different eyes; correct the row"}
         if "problem" in found:
             row |= {"set_aside": "unreadable", "problem": found["problem"]}
         else:
             row |= {"pixels": found["pixels"], "views": found["views"], "stereo": bool(row["stereo"])}
+            row |= found["marks"] | {"eye": "OU" if "OU" in (own_eye, row["eye"]) else own_eye}
             row["content"] ^= found["pixels"]
     whole = {found["key"]: found for found in decoded.values() if "key" in found}
     write_json(folder / "index.json", whole)

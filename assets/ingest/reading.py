@@ -100,7 +100,8 @@ def _problem(error: Exception) -> str:
         return str(error)
     if isinstance(error, PermissionError):
         return "the file may not be read by this user; mend its permissions"
-    return "the file is damaged or cut short; copy or export it again"  # a library's words may quote it
+    # Not the library's own words, which may quote the file.
+    return "the file is damaged or cut short; copy it again, or export it again (text as UTF-8)"
 
 
 def is_table(name: str) -> bool:
@@ -113,6 +114,7 @@ def read_table(root: Path, name: str, options: Options, vectors: BinaryIO) -> Re
         for sheet in plain.sheets(root / name, options):
             try:
                 found = layout.match(sheet.header, options)
+                outcome.kind = "mapped table" if found.is_mapped else outcome.kind
                 unit = "fraction" if found.is_visualfields else None
                 parts.append(typed.parse(plain.batches(sheet, found, name, options), options, vectors, unit))
             except layout.LacksColumns as error:
@@ -137,7 +139,7 @@ def read_devices(root: Path, names: list[str], options: Options, vectors: Binary
         try:
             if _NOTES.fullmatch(name.rpartition("/")[2]):
                 raise OtherKind("a note for people")
-            if options.feed == "photos" and _is_image(root / name):
+            if options.feed == "photos" and is_image(root / name):
                 outcome.kind, found = "image", _named_records(name, options)
             else:
                 outcome.kind, reader = _device_reader(root / name, options)
@@ -157,7 +159,7 @@ def read_devices(root: Path, names: list[str], options: Options, vectors: Binary
     return Reading(joined(parts, options.feed), outcomes)
 
 
-def _is_image(path: Path) -> bool:
+def is_image(path: Path) -> bool:
     from assets.ingest.readers import images
 
     return path.suffix.lower() in images.SUFFIXES

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from assets.core.schema import DATE, FLAG, NUMBER, TEXT, WHOLE, conform
-from assets.ingest import cells, dates, omop, points, rates
-from assets.ingest.batch import Batch, Options
+from assets.ingest import cells, dates, layout, omop, points, rates
+from assets.ingest.batch import Batch, Options, Unreadable
 from assets.ingest.cells import Distinct
 from assets.ingest.schemas import CODE_FEEDS, PARSED
 
@@ -61,13 +61,16 @@ class Cells:
         order = dates.order_of(self.texts(name), name, self.options, also=self.texts("date") + self.texts("birth_date"))
         return self.get(name, partial(dates.parse_date, order=order, is_birth=name == "birth_date"), DATE, required)
 
-    def rate(self, name: str, default_unit: str | None) -> pa.Array:
-        unit = self.options.settings.rate_unit or default_unit or rates.unit_of(self.texts(name), name, self.options)
+    def rate(self, name: str, layout_unit: str | None) -> pa.Array:
+        unit = layout_unit or self.options.settings.rate_unit or rates.unit_of(self.texts(name), name, self.options)
         return self.get(name, partial(rates.parse_rate, unit=unit), NUMBER)
 
     def patient_id(self) -> pa.Array:
+        words = [text for text in self.texts("patient_id") if text and not text[-1].isdigit()]
+        if layout.header_score(words, self.options):
+            raise Unreadable("a second, different header stands among the rows; save each table as its own file")
         if "patient_id" in self.text or "person_id" not in self.text:
-            return self.get("patient_id", cells.patient_id, required=True)
+            return self.get("patient_id", cells.patient_id, required=self.options.needs_identity)
         return self.get("person_id", lambda text: omop.PREFIX + cells.patient_id(text), required=True)
 
 
@@ -95,7 +98,7 @@ def _codes(read: Cells) -> Columns:
 def _test(read: Cells) -> Columns:
     columns = {
         "eye": read.get("eye", cells.eye_or_both if read.options.feed == "photos" else cells.eye, required=True),
-        "date": read.date("date", required=True),
+        "date": read.date("date", required=read.options.needs_identity),
         "time_s": pc.coalesce(read.get("time", dates.parse_time, WHOLE), read.get("date", dates.time_in_date, WHOLE)),
     }
     if read.options.needs_birth:

@@ -16,8 +16,7 @@ def _steps(study: str) -> list[Step]:
     pairs, models, files = f"{study}_pairs", f"{study}_models", INPUT_FILES[study]
 
     def training_reads(run: Run) -> object:
-        held = sorted(path.name for path in (run.site.models / study).glob("*"))
-        return getattr(run.settings, study).model_dump(), run.settings.profile, held
+        return run.source_versions()[f"settings/{study}"], run.models_held(study)
 
     def ledger(run: Run) -> object:
         return champions.ledger(run.site, study), run.settings.promotion.model_dump()
@@ -55,6 +54,7 @@ def _steps(study: str) -> list[Step]:
                 {f"{study}_promotions": decisions},
             ),
             reads=ledger,
+            sources=("settings/promotion",),
             after=(f"{study}_drift",),
         ),
     ]

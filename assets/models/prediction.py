@@ -3,7 +3,7 @@
 import datetime
 import io
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -93,7 +93,7 @@ class Predictor:
         return self._loaded[study]
 
     def _options(self, feed: str) -> Options:
-        return Options.of(feed, self._run.settings, has_patients=False)
+        return replace(Options.of(feed, self._run.settings, has_patients=False), needs_identity=False)
 
     @cached_property
     def _door(self) -> Door | None:
@@ -110,7 +110,7 @@ class Predictor:
 
         vectors = io.BytesIO()
         rows = self._checked(path, reading.read_table(path.parent, path.name, self._options("rnfl"), vectors))
-        if rows["patient_id"].null_count == len(rows):
+        if rows["row"].null_count == len(rows):
             listed = self._checked(path, reading.read_table(path.parent, path.name, self._options("photos"), vectors))
             if listed["image"].null_count < len(listed):
                 for row in listed.to_pylist():
@@ -130,7 +130,10 @@ class Predictor:
             row = rows.to_pylist()[0]
             # An image needs no patient or date to be scored.
             yield self._photo(
-                path, row | {"eye": row["eye"] or eye} | ({} if outcome.kind == "unknown" else {"problem": None})
+                path,
+                row
+                | {"eye": row["eye"] or eye}
+                | ({} if outcome.kind == "unknown" and not reading.is_image(path) else {"problem": None}),
             )
 
     def _begin(self, path: Path, study: Any, row: dict[str, Any]) -> Prediction:

@@ -6,6 +6,7 @@ import numpy as np
 
 from assets.core.files import fingerprint
 from assets.core.run import Run
+from assets.core.site import Site
 from assets.core.store import Output, Table
 from assets.ingest.door import Door
 from assets.models import champions, samples, versions
@@ -38,12 +39,16 @@ def compare(
     }
 
 
+def _is_outranked(challenger: Version, champion: Version) -> bool:
+    return challenger.about["profile"] == "quick" != champion.about["profile"]
+
+
 def _decide(
     run: Run, challenger: Version, champion: Version | None, pairs: Table, images: Table | None
 ) -> dict[str, Any]:
     if champion is None:
         return {"promoted": True, "reason": "the first model"}
-    if challenger.about["profile"] == "quick" != champion.about["profile"]:
+    if _is_outranked(challenger, champion):
         return {"promoted": False, "reason": "a quick model never replaces one from another profile"}
     if challenger.about["task"] != champion.about["task"]:
         return {"promoted": True, "reason": "the settings now ask for another input or target"}
@@ -63,20 +68,27 @@ def _decide(
     return compare(new, old, sample.patients, run.settings.promotion.margin_fraction)
 
 
+def _return_to_task(site: Site, challenger: Version) -> None:
+    """When the settings go back to an earlier input or target, so does the title to its last holder."""
+    study, champion = challenger.study, champions.champion(site, challenger.study)
+    if champion and champion.about["task"] != challenger.about["task"] and not champions.is_by_hand(site, study):
+        line = (versions.at(site, study, name) for name in reversed(champions.ledger(site, study)["line"]))
+        earlier = next(
+            (one for one in line if one.folder.exists() and one.about["task"] == challenger.about["task"]), None
+        )
+        if earlier and not _is_outranked(earlier, champion):
+            champions.record(site, earlier, True, "the settings went back to its input or target")
+
+
 def promote(run: Run, models: Table, pairs: Table, images: Table | None = None) -> Output:
     site, study = run.site, models.name.removesuffix("_models")
     listed = models.read().to_pylist()
     if listed:
         challenger = versions.at(site, study, min(listed, key=lambda row: row["validation_mae"])["model_version"])
+        _return_to_task(site, challenger)
         champion = champions.champion(site, study)
         # A version gets one hearing, so that a rollback or a choice by hand stands until there is a new one.
-        past = [
-            decision
-            for decision in champions.ledger(site, study)["decisions"]
-            if decision["challenger"] == challenger.id
-        ]
-        is_other_task = champion and champion.about["task"] != challenger.about["task"]
-        if not past or (is_other_task and past[-1]["promoted"] and not champions.is_by_hand(site, study)):
+        if challenger.id not in [decision["challenger"] for decision in champions.ledger(site, study)["decisions"]]:
             champions.record(site, challenger, **_decide(run, challenger, champion, pairs, images))
         champions.prune(site, study, [row["model_version"] for row in listed], run.settings.promotion.keep_versions)
     ledger = champions.ledger(site, study)

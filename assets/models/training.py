@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from assets.core.errors import log
-from assets.core.files import code_fingerprint, fingerprint, keep_only, remove, replacing
+from assets.core.files import code_fingerprint, file_fingerprint, fingerprint, keep_only, remove, replacing
 from assets.core.run import Run
 from assets.core.schema import SPLITS
 from assets.core.store import Output, Table, matrix
@@ -90,6 +90,11 @@ def data_fingerprint(study: str, rows: pa.Table) -> str:
     return fingerprint([xxhash.xxh3_64_hexdigest(values.tobytes()) for values in arrays])
 
 
+def _weights_folder(run: Run) -> Path | None:
+    given = run.settings.photo.weights_folder
+    return run.site.root / Path(given).expanduser() if given else None
+
+
 @contextmanager
 def _trainer(run: Run, data: Any, folder: Path, use_processes: bool) -> Iterator[Callable[..., Any]]:
     from assets.models.cluster import DaskWorkers
@@ -119,10 +124,11 @@ def _fit(
     from ml.photo import recipes as photo_recipes
     from ml.photo.models import PhotoData
 
-    given = run.settings.photo.weights_folder
-    source = run.site.root / Path(given).expanduser() if given else None
     architectures = {name: photo_recipes.architecture_of(name, list(train.observed()), plan) for name in names}
-    weights = {name: photo_recipes.pretrained(architecture, source) for name, architecture in architectures.items()}
+    weights = {
+        name: photo_recipes.pretrained(architecture, _weights_folder(run))
+        for name, architecture in architectures.items()
+    }
     with _trainer(run, PhotoData(arrays[0], arrays[1], weights), folder, use_processes=False) as trained:
         return photo_recipes.fit(architectures, plan, len(arrays[0].views), trained)
 
@@ -193,6 +199,8 @@ def models_of(run: Run, pairs: Table, splits: Table, images: Table | None = None
             "data_fingerprint": data_fingerprint(study, rows),
             "code_fingerprint": code_fingerprint("ml", f"ml.{study}"),
         }
+        if study == "photo" and (folder := _weights_folder(run)):
+            shared["pretrained"] = [file_fingerprint(path) for path in sorted(folder.rglob("*.safetensors"))]
         names = getattr(run.settings, study).models
         current = {name: versions.at(run.site, study, f"{name}-{fingerprint(shared)[:10]}") for name in names}
         if missing := {

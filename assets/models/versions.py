@@ -38,7 +38,7 @@ class Version:
         about = read_json(self.folder / "model.json")
         if about is None:
             raise ArcuateError(
-                f"warehouse/models/{self.study}/{self.id} is missing. Restore it, or promote another version."
+                f"The model {self.id} is missing. Restore it, or run: arcuate models SITE --promote VERSION"
             )
         refuse_newer(f"The model {self.id}", about["format"], MODEL_FORMAT)
         return about
@@ -58,6 +58,7 @@ class Version:
     @cached_property
     def fitted_on(self) -> pa.Table:
         """The `patient_key`, `split` and `content` of the pairs that trained and validated it."""
+        assert self.about  # which refuses a missing folder or a newer format
         return pq.ParquetFile(self.folder / "patients.parquet").read()
 
     def has_seen(

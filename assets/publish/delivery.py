@@ -12,6 +12,11 @@ def folder_of(site: Site, publication: dict[str, Any]) -> Path:
     return site.warehouse / "publications" / publication["id"]
 
 
+def last_folder(site: Site) -> Path | None:
+    publication = read_json(site.publication_file)
+    return folder_of(site, publication) if publication and folder_of(site, publication).exists() else None
+
+
 def build_registry(tables: Path, path: Path) -> None:
     """Tables and not views, in the oldest storage format, so that the file opens anywhere and in any client."""
     from assets.core.duck import connect, parquet
@@ -48,7 +53,7 @@ def is_delivered(site: Site, publication: dict[str, Any]) -> bool:
 
 def deliver(site: Site) -> None:
     publication = read_json(site.publication_file)
-    if not publication or is_delivered(site, publication):
+    if not last_folder(site) or is_delivered(site, publication):
         return
     folder, history = folder_of(site, publication), site.reports / "history" / publication["id"]
     registry = site.root / "registry.duckdb"

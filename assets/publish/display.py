@@ -77,7 +77,9 @@ def _cell(row: Row, name: str, digits: int) -> Cell:
         return Cell("–")
     if isinstance(value, str):
         text = words(value) if name in _LABEL_COLUMNS else group_words(value) if name == "subgroup" else value
-        return Cell(text, is_label=name in (*_LABEL_COLUMNS, "subgroup", "characteristic", "field_measure", "feed"))
+        return Cell(
+            text, is_label=name in (*_LABEL_COLUMNS, "subgroup", "characteristic", "field_measure", "feed", "category")
+        )
     if isinstance(value, int):
         return Cell(f"{value:,}")
     if name == "p" or name.startswith("p_"):
@@ -95,7 +97,7 @@ def _cell(row: Row, name: str, digits: int) -> Cell:
 def shown(rows: list[Row], names: list[str] | None = None, digits: int = 2) -> Shown:
     names = names or [name for name in (rows[0] if rows else ()) if name != "note" and not name.endswith(_QUALIFIERS)]
     cells = [[_cell(row, name, digits) for name in names] for row in rows]
-    if names and names[0] in ("model", "sample", "study"):  # said once for a run of rows
+    if names and names[0] in ("model", "sample", "study", "characteristic"):  # said once for a run of rows
         for above, row, below in zip(rows, rows[1:], cells[1:], strict=False):
             below[0] = Cell("", is_label=True) if above[names[0]] == row[names[0]] else below[0]
     return Shown(list(map(words, names)), cells, list(dict.fromkeys(row["note"] for row in rows if row.get("note"))))

@@ -28,7 +28,7 @@ def _md_distribution(everyone: Judge, simulated: bool) -> Row:
     fine.bar(edges[:-1], heights(np.digitize(md_db, edges) - 1, len(edges) - 1), 1.8, align="edge", color=BLUE)
     fine.set(xlabel="Mean deviation, dB", ylabel="Training pairs")
     coarse.bar(
-        ["> −6", "−6 to −16", "−16 to −26", "≤ −26"], heights(grid.stage(md_db, grid.LOSS_BOUNDS_DB), 4), color=BLUE
+        ["> −6", "−6 to\n−16", "−16 to\n−26", "≤ −26"], heights(grid.stage(md_db, grid.LOSS_BOUNDS_DB), 4), color=BLUE
     )
     coarse.set(xlabel="The loss's MD intervals, dB")
     caption = "Mean deviation in the training split (the paper's Figure 2). A bar with too few patients is not drawn."

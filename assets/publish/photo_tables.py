@@ -14,7 +14,6 @@ from assets.publish.describing import Describer
 from assets.publish.metrics import Judge, Row
 from ml import grid, statistics
 
-MIN_PATIENTS_A_CLASS = 5
 # A quadrant's fibres serve two of the field's sectors.
 _SECTORS_OF = {"s": ("ts", "ns"), "i": ("ti", "ni")}
 
@@ -117,16 +116,8 @@ def roc_rows(judge: Judge, one: Series) -> tuple[np.ndarray, np.ndarray, str | N
     """The views of glaucoma and normal eyes, which of all views are glaucoma, and why no curve can be drawn."""
     diagnosis = judge.column("diagnosis")
     rows = one.rows & np.isin(diagnosis, ("glaucoma", "normal"))
-    few = [
-        name
-        for name in ("normal", "glaucoma")
-        if judge.bootstrap.count(rows & (diagnosis == name)) < MIN_PATIENTS_A_CLASS
-    ]
-    return (
-        rows,
-        diagnosis == "glaucoma",
-        f"too few patients with {' or '.join(few)} eyes" if few else judge.why_not(rows),
-    )
+    few = [name for name in ("normal", "glaucoma") if judge.why_not(rows & (diagnosis == name))]
+    return (rows, diagnosis == "glaucoma", f"too few patients with {' or '.join(few)} eyes" if few else None)
 
 
 def table_4(judge: Judge, series: list[Series]) -> Iterator[Row]:

@@ -52,51 +52,64 @@ def _place(name: str) -> str:
     return f"{'parts' if name.endswith((*MERGED, 'figures')) else 'tables'}/{name}.parquet"
 
 
+def _test_pair_ids(site: Site, study: str) -> pa.ChunkedArray:
+    return (
+        store.require(site, f"{study}_pairs").read(["pair_id", "split"]).filter(pc.field("split") == "test")["pair_id"]
+    )
+
+
+def _hides_enough(run: Run, about: dict[str, Any]) -> bool:
+    return about.get("evaluation", {}).get("min_group_patients", 0) >= run.settings.evaluation.min_group_patients
+
+
 def _gather_study(run: Run, study: str, specs: Specs, draft: Path, before: Path | None, at: str) -> dict[str, Any]:
     """The study's new results if they are current; else the last ones, less the pairs that have since left."""
     site, known = run.site, dict[str, bool]()
     tables = {name: store.load(site, name) for name in specs}
-    if all(is_current(site, table, known) for table in tables.values()):
+    last = run.last_publication.get("studies", {}).get(study, {})
+    if all(is_current(site, table, known) for table in tables.values()) and _hides_enough(
+        run, about := store.require(site, f"{study}_metrics").facts
+    ):
         for table in filter(None, tables.values()):
             delivery.link_or_copy(table.path, draft / _place(table.name))
         version = fingerprint([table.version for table in tables.values() if table])
-        last = run.last_publication.get("studies", {}).get(study, {})
-        return store.require(site, f"{study}_metrics").facts | {
+        return about | {
             "version": version,
             "evaluated_at": last["evaluated_at"] if last.get("version") == version else at,
         }
 
-    pair_ids = store.require(site, f"{study}_pairs").read(["pair_id"])["pair_id"]
+    kept = set(specs) if before and _hides_enough(run, last) else set()
+    if study == "photo" and run.last_publication.get("withdrawn") != run.lists["withdrawn"]:
+        kept.discard("photo_figures")  # they show single patients
+        remove(site.private / "figures")
+    pair_ids = _test_pair_ids(site, study)
     for name, spec in specs.items():
-        table = (
-            _read(before / _place(name))
-            if before and (before / _place(name)).exists()
-            else arrow_schema(spec.schema).empty_table()
-        )
+        table = _read(before / _place(name)) if before and name in kept else arrow_schema(spec.schema).empty_table()
         _write(
             draft / _place(name),
             table.filter(pc.is_in(table["pair_id"], pair_ids)) if "pair_id" in table.column_names else table,
         )
-    return run.last_publication.get("studies", {}).get(study, {})
+    return last if kept else {}
 
 
 def _forget_departed(site: Site, study: str, specs: Specs) -> None:
     """Remove working files that hold a pair which has left, as a withdrawn patient's must."""
-    pair_ids = store.require(site, f"{study}_pairs").read(["pair_id"])["pair_id"]
+    pair_ids = _test_pair_ids(site, study)
     for name in (name for name in specs if name.endswith("predictions")):
         table = store.load(site, name)
         if table and pc.all(pc.is_in(table.read(["pair_id"])["pair_id"], pair_ids)).as_py() is False:
-            if study == "photo":
-                remove(site.private / "figures")
             remove(table.path.parent)
 
 
 def reads(run: Run, names: tuple[str, ...]) -> object:
-    made = store.load(run.site, "publication")
-    if made and made.version != run.last_publication.get("id"):  # the warehouse was restored or removed
-        remove(made.path.parent)
     tables = (store.load(run.site, name) for name in names)
-    return [table and table.version for table in tables], run.site.is_simulated
+    sources, last = run.source_versions(), delivery.last_folder(run.site)
+    return (
+        [table and table.version for table in tables],
+        sources["settings/evaluation"],
+        sources["settings/promotion"],
+        last and last.name,
+    )
 
 
 def publish(
@@ -109,13 +122,14 @@ def publish(
             f"{', '.join(stale)} stand on tables that have changed or failed a check. Run: arcuate run SITE"
         )
     delivery.deliver(site)
-    last = run.last_publication
-    before = delivery.folder_of(site, last) if last else None
+    before = delivery.last_folder(site)
     feeds = [{"feed": feed} | store.require(site, f"raw_{feed}").facts for feed in FEEDS]
     publication: dict[str, Any] = {
         "id": f"{at[:19].replace(':', '').replace('-', '')}Z-{uuid.uuid4().hex[:6]}",
         "published_at": at,
         "simulated": site.is_simulated,
+        "withdrawn": run.lists["withdrawn"],
+        "champions": {study: (run.ledger(study).get("line") or [""])[-1] for study in STUDIES},
         "records": {row["feed"]: row["records"] for row in feeds},
         "pairs": {study: store.require(site, f"{study}_pairs").version for study in STUDIES},
         "cohort": fingerprint([table.version for table in cohort]),

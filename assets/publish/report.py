@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from assets.cohort.schemas import SHARED_REASONS
 from assets.core.files import write_json
 from assets.core.settings import Settings
 from assets.core.site import STUDIES
@@ -22,24 +23,30 @@ def _count(count: int, least: int) -> str:
     return f"<{least}" if 0 < count < least else f"{count:,}"
 
 
+def _box(title: str, steps: list[Row], least: int) -> dict[str, Any]:
+    """What some rules removed, and what they left. Counts between the rules would give the small groups away."""
+    removed = {row["reason"]: row["records_in"] - row["records_out"] for row in steps}
+    last = steps[-1]
+    left = f"{last['records_out']:,} records · {last['eyes']:,} eyes · {last['patients']:,} patients"
+    return {
+        "title": title,
+        "removed": [f"{display.words(reason)}: {_count(count, least)}" for reason, count in removed.items() if count],
+        "left": f"under {least} patients" if 0 < last["patients"] < least else left,
+    }
+
+
 def _flow(attrition: list[Row], study: str, least: int) -> list[dict[str, Any]]:
-    """For each feed: what was read, each rule that removed something, and what was left."""
     flows = []
     for feed in dict.fromkeys(row["feed"] for row in attrition if row["study"] == study):
         steps = [row for row in attrition if (row["study"], row["feed"]) == (study, feed)]
-        boxes = [
-            {
-                "reason": display.words(row["reason"]),
-                "removed": _count(row["records_in"] - row["records_out"], least),
-                # With few patients left, their records and eyes would give the count away.
-                **{name: "–" if 0 < row["patients"] < least else f"{row[name]:,}" for name in ("records_out", "eyes")},
-                "patients": _count(row["patients"], least),
-            }
-            for row in steps
-            if row["records_in"] > row["records_out"] or row is steps[-1]
-        ]
+        groups = {
+            "Eligible": [row for row in steps if row["reason"] in SHARED_REASONS],
+            "Usable": [row for row in steps if row["reason"] not in (*SHARED_REASONS, "unpaired")],
+            "Paired": [row for row in steps if row["reason"] == "unpaired"],
+        }
+        boxes = [_box(title, rows, least) for title, rows in groups.items() if rows]
         if steps[0]["records_in"]:
-            flows.append({"feed": FEED_WORDS[feed], "read": _count(steps[0]["records_in"], least), "steps": boxes})
+            flows.append({"feed": FEED_WORDS[feed], "read": _count(steps[0]["records_in"], least), "boxes": boxes})
     return flows
 
 
@@ -79,7 +86,13 @@ def _study(name: str, tables: dict[str, list[Row]], publication: dict[str, Any],
     return {
         "about": about,
         "profile": headlines[0]["profile"] if headlines else None,
-        "is_stale": bool(headlines) and about["cohort_fingerprint"] != publication["pairs"][name],
+        "is_stale": bool(about) and about["cohort_fingerprint"] != publication["pairs"][name],
+        "new_champion": publication["champions"][name]
+        if headlines and about["champion"] != publication["champions"][name]
+        else None,
+        "others": display.shown(
+            [{"model": row["model"]} | display.with_interval(row, "value", "mae") for row in visible]
+        ),
         "champion": champion,
         "is_hidden": bool(headlines) and not visible,
         "flow": _flow(tables["attrition"], name, least),
@@ -113,7 +126,9 @@ def write(folder: Path, publication: dict[str, Any], settings: Settings, summari
     for name in summaries & {path.stem for path in folder.glob("tables/*.parquet")}:
         with (out / "tables" / f"{name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
             write_csv(file, stored[name].column_names, tables[name])
-    write_json(out / "settings.json", settings.model_dump(mode="json"))
+    # A study's own settings are those that its published models were trained with.
+    used = {name: about["settings"][name] for name, about in publication["studies"].items() if "settings" in about}
+    write_json(out / "settings.json", settings.model_dump(mode="json") | used)
     write_json(out / "publication.json", publication)
 
     def counted(name: str, *columns: str) -> list[Row]:

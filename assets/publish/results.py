@@ -21,6 +21,7 @@ TABLES = {
 class _Study:
     def __init__(self, run: Run, stored: Table, models: Table, promotions: Table, pairs: Table, people: Table) -> None:
         self.run, self.name, self.pairs, self.notes = (run, pairs.name.removesuffix("_pairs"), pairs, models.notes)
+        self.champion_id = promotions.facts.get("champion", "")
         rows = with_demographics(samples.narrow(pairs), people)
         self.everyone = Judge(rows, run.settings.evaluation)
         self.test = Judge(rows.filter(pc.field("split") == "test"), run.settings.evaluation)
@@ -44,8 +45,9 @@ class _Study:
         outputs["metrics"].facts = {
             "cohort_fingerprint": self.pairs.version,
             "skipped": " ".join(self.notes),
-            "plan": self.models[0].version.about["plan"] if self.models else {},
-            "task": self.models[0].version.about["task"] if self.models else {},
+            "champion": self.champion_id,
+            "evaluation": self.run.settings.evaluation.model_dump(),
+            **{name: model.version.about[name] for model in self.models[:1] for name in ("plan", "task", "settings")},
             **facts,
         }
         return {f"{self.name}_{name}": output for name, output in outputs.items()}

@@ -120,7 +120,7 @@ def _write_part(
     ids = np.array([f"{seed % 1000:03}{number + 1:07}" for number in numbers])
     has_photos = numbers < photo_patients
     # The photo study needs healthy eyes to tell glaucoma from; the field paper's registry had few.
-    is_healthy = rng.random(count) < np.where(has_photos, 0.25, 0.02)
+    is_healthy = rng.random(count) < np.where(has_photos, 0.32, 0.02)
     is_glaucoma = ~is_healthy & (rng.random(count) < 0.72)
     age_years = np.where(has_photos, rng.normal(68, 11, count).clip(30, 92), 18 + 77 * rng.beta(1.35, 1.45, count))
     age_years = np.where(_every(count, 100, 33), 12, age_years + 1.5 * is_glaucoma)
@@ -177,7 +177,7 @@ def simulate(site: Path, patients: int, seed: int = 0, photo_patients: int | Non
     """Write the exports. Files from an earlier simulation are replaced, and real ones are never touched."""
     exports, marker = site / "exports", site / "exports" / SIMULATED_MARKER
     if photo_patients is None:  # the papers' share for a large registry, and enough to learn from in a small one
-        photo_patients = round(170 + 0.024 * patients)
+        photo_patients = round(250 + 0.018 * patients)
     label = f"Simulated, not real: {patients} patients, up to {photo_patients} with photographs, seed {seed}.\n"
     if marker.exists() and marker.read_text() == label:
         return
@@ -188,7 +188,7 @@ def simulate(site: Path, patients: int, seed: int = 0, photo_patients: int | Non
         remove(path)
     exports.mkdir(parents=True, exist_ok=True)
     marker.write_text("Simulated, not real: unfinished.\n")
-    photo_visits = min(4.0, 0.2 + 3.8 * patients / PAPER_PATIENTS)
+    photo_visits = min(4.0, 4.0 * (patients / PAPER_PATIENTS) ** 2)
     for part, first in enumerate(range(0, patients, PATIENTS_A_FILE)):
         numbers = np.arange(first, min(first + PATIENTS_A_FILE, patients))
         _write_part(exports, seed, part, numbers, photo_patients, photo_visits)

@@ -98,11 +98,21 @@ def test_a_label_overrides_the_codes(registry):
 
 
 def test_an_unreadable_code_excludes_its_patient(registry):
-    codes = {"a": "365.11", "b": "361", "c": "retinal detachment", "d": "365,11", "e": "", "f": "H53.041", "g": "H40.9"}
+    codes = {
+        "a": "365.11",
+        "b": "361",
+        "c": "retinal detachment",
+        "d": "365,11",
+        "e": "",
+        "f": "H40.9",
+        "h": "H53.041",
+        "g": "H40.9",
+    }
     registry.paired(list(codes))
+    registry.settings("[exports]\nmax_rejected_fraction = 0.5")
     path = registry.write("diagnoses", [{"patient_id": name, "code": code} for name, code in codes.items()])
-    path.write_text(path.read_text() + "g,H40.9,H33.011\n")  # a list of codes without its quotes
-    assert registry.paired_ids(codes) == ["a", "d", "f"]
+    path.write_text(path.read_text() + "g,H40.9,H33.011\nf,H40.9,\n")  # a list of codes without its quotes
+    assert registry.paired_ids(codes) == ["a", "d", "h"]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +122,10 @@ def test_an_unreadable_code_excludes_its_patient(registry):
         ("patient_id,code\n,H33.0\n001,H40.9\n", "could be missed"),
         ("", "could be missed"),
         ("patient_id,code\n1,H33.0\n", "leading zeros"),
+        ("name,patient_id,code\nSmith, J,001,H46.9\nx,001,H40.9\nx,001,H40.9\n", "could be missed"),
+        ("patient_id,code\n001,H40.9\ncode,patient_id\nH46.9,001\n", "a second, different header"),
+        ("patient_id,code\n001,H46.9\npatient_id,code,eye\n002,H40.9,OD\n", "a second, different header"),
+        ("patient_id,code,code_2\n001,H40.9,H46.9\n", "several columns of codes"),
     ],
 )
 def test_the_disease_exclusions_never_fail_open(registry, text, message):
@@ -194,3 +208,27 @@ def test_the_crosswalk_merges_ids_before_pairing_and_splitting(registry):
     registry.private("crosswalk", [{"patient_id": "1", "same_as": "2"}])
     assert registry.paired_ids(["2"]) == ["2"]
     assert {row["split"] for row in stored(registry.site, "raw_sap")} == {"train"}
+
+
+def test_a_crosswalk_that_lost_its_zeros_stops_the_run(registry):
+    registry.paired(["0012", "0034"])
+    registry.private("crosswalk", [{"patient_id": "12", "same_as": "34"}])
+    with pytest.raises(ArcuateError, match="leading zeros"):
+        build(registry.site)
+
+
+def test_circles_without_a_time_or_a_diameter(registry):
+    registry.patients("ab")
+    tries = [scan_row("a", diameter_mm=3.5, quality=8), scan_row("a", diameter_mm=3.6)]
+    copies = [scan_row("b", time="10:00", diameter_mm=3.6, quality=30), scan_row("b", time="10:00")]
+    registry.write("rnfl", tries + copies)
+    assert [bool(reason) for reason in registry.exclusions("field_rnfl")] == [True, False, False, True]
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_of_two_copies_the_fuller_is_kept_whatever_the_files_are_called(registry, names):
+    registry.patients(["p1"])
+    registry.write(f"sap/{names[0]}.csv", [field_row() | {"ght": "ONL"}])
+    registry.write(f"sap/{names[1]}.csv", [field_row()])
+    build(registry.site, until="photo_sap")
+    assert [row["ght"] for row in stored(registry.site, "photo_sap") if not row["exclusion"]] == ["outside"]

@@ -1,5 +1,6 @@
 import gzip
 import shutil
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -296,3 +297,65 @@ file_pattern = '(?P<patient_id>\d+)_(?P<eye>O[DS])_(?P<date>\d{8})'""")
         for r in parsed(registry.site, "photos").to_pylist()
     ]
     assert rows == [("007", "OS", 17, None, None), ("008", "OD", 16, False, None), ("009", "OD", 15, None, None)]
+
+
+def test_settings_for_a_mapped_table_leave_the_others_alone(registry):
+    as_mapped(registry)
+    registry.settings(
+        (registry.site / "arcuate.toml").read_text().replace("left_eyes", 'rate_unit = "percent"\nleft_eyes')
+    )
+    registry.write("sap/a.csv", [FIELDS[1] | {"sens_26": "blind"}])
+    registry.write(
+        "sap/b.csv",
+        [{"id": 1, "eye": "OS", "date": "2020-06-15", "fpr": 0.45, "fl": 0} | {f"l{n}": n for n in range(1, 55)}],
+    )
+    rows = parsed(registry.site, "sap")
+    plain, visualfields = fetch(begin(registry.site).site, "sap", rows.slice(0, 2))
+    assert plain[:52].tolist() == [FIELDS[1][f"td_{n}"] for n in grid.POINTS] and rows["problem"].null_count == len(
+        rows
+    )
+    assert visualfields[52:].tolist() == grid.POINTS and rows["false_positives_percent"][1].as_py() == 45
+
+
+@pytest.mark.parametrize("mapping", ['md = "Mean Deviaton"', 'md = "Mean Deviaton", strategy = "Algorithm"'])
+def test_a_slip_in_the_mapping_stops_the_run(registry, mapping):
+    registry.write("sap", [field_row(Algorithm="Full Threshold") | {"Mean Deviation": -1}])
+    registry.settings(f"[exports.sap]\nleft_eyes = 'right_eye_format'\ncolumns = {{ {mapping} }}")
+    assert not raw(registry.site, "sap").checks[0].passed
+
+
+def test_a_workbooks_notes_are_passed_over_and_its_headerless_records_are_not(registry):
+    def save(**sheets):
+        with pd.ExcelWriter(registry.path("diagnoses/d.xlsx")) as writer:
+            for name, rows in sheets.items():
+                pd.DataFrame(rows).to_excel(writer, sheet_name=name, header=False, index=False)
+        return raw(registry.site, "diagnoses")
+
+    codes = [["patient_id", "code"], ["p1", "H40.9"]]
+    assert save(about=[["patient_id", "The record number"], ["code", "ICD-10"]], codes=codes).rows == 1
+    assert not save(codes=codes, more=[["p2", "H46.9"]] * 3).checks[0].passed
+
+
+def test_parquet_as_a_database_writes_it(registry):
+    frame = pd.DataFrame({"patient_id": [Decimal("1001.0000000000")], "code": [67228], "rowversion": [b"\xff\x00"]})
+    frame.to_parquet(registry.path("procedures/p.parquet/part-0.parquet"))
+    registry.path("procedures/p.parquet/_SUCCESS").touch()
+    assert [(row["patient_id"], row["code"]) for row in parsed(registry.site, "procedures").to_pylist()] == [
+        ("1001", "67228")
+    ]
+
+
+def test_a_row_does_not_overrule_an_images_own_tags(registry):
+    for name, more in (("1", {}), ("2", {"ImageType": ["ORIGINAL", "PRIMARY", "", "REDFREE"]})):
+        formats.save_dicom(
+            formats.photograph(picture(name), "a", "L", "20200615", **more), registry.path(f"photos/{name}")
+        )
+    registry.write(
+        "photos",
+        [
+            {"patient_id": "a", "eye": eye, "date": "2020-06-15", "file": name}
+            for eye, name in (("OD", "1"), ("OS", "2"))
+        ],
+    )
+    first, second = parsed(registry.site, "photos").to_pylist()
+    assert "different eyes" in first["problem"] and second["is_colour"] is False

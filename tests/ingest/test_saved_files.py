@@ -42,6 +42,7 @@ SAVED = {
     "windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
     "bom and quotes": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text).encode("utf-8-sig"),
     "headers": on_header(lambda header: header.upper().replace("_", " ").replace(",", " , ")),
+    "a wrapped heading": lambda text: text.replace("patient_id", '"Patient\nID"'),
     "title and blank rows": lambda text: "Export, of June\n\n" + text.replace("\n", "\n\n") + ",,\n",
     "joined end to end": lambda text: text + text.partition("\n")[0] + "\n",
     "trailing separators": lambda text: re.sub(r"(?<=\n)(.+)", r"\1,", text),
@@ -78,6 +79,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(registry, feed):
     ("changes", "message", "cure", "column", "value"),
     [
         ({"date": "01/02/2020"}, "both month-first and day-first", 'date_order = "dmy"', "date", "2020-02-01"),
+        ({"date": "19-06-15"}, "two-digit years", 'date_order = "dmy"', "date", "2015-06-19"),
         (
             {"fixation_losses": "2"},
             "counts, percents or fractions",
@@ -167,7 +169,8 @@ def test_too_many_bad_rows_in_one_file_stop_the_run(registry):
 def test_one_bad_file_is_counted_but_a_large_broken_table_stops_the_run(registry):
     registry.write("mrw/good.csv", [rim_row(f"p{n}") for n in range(200)])
     registry.path("mrw/broken.parquet").write_bytes(b"PAR1")
-    assert verdict(registry, "mrw").passed and raw(registry.site, "mrw").facts["unreadable"] == 1
+    registry.path("mrw/link.csv").symlink_to("nowhere")
+    assert verdict(registry, "mrw").passed and raw(registry.site, "mrw").facts["unreadable"] == 2
     registry.path("mrw/broken.parquet").write_bytes(b"PAR1" * 5000)
     assert not verdict(registry, "mrw").passed
 

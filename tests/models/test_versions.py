@@ -138,6 +138,8 @@ def test_promotion_rollback_and_the_quick_rule(site):
     assert champion(site).id == decision["challenger"]
 
     cli("models", site, "--rollback", "field")
+    build(site)
+    assert f"The champion is now {first}" in (site / "reports/index.html").read_text()
     build(site, "field")
     assert sql(site, "SELECT DISTINCT model_version FROM field_metrics WHERE is_champion") == [(first,)]
     assert "no earlier champion" in cli("models", site, "--rollback", "field", ok=False)
@@ -218,3 +220,30 @@ def test_a_scheduler_off_loopback_needs_tls(tmp_path):
     for address in ("tcp://scheduler.invalid:8786", "scheduler.invalid:8786", "tls://scheduler.invalid:8786"):
         with pytest.raises(ArcuateError, match="needs TLS"):
             tls_files(Cluster(scheduler=address), tmp_path)
+
+
+def test_the_title_follows_a_change_of_input_and_back(site):
+    titles = []
+    for name in ("profile", "sectors", "profile"):
+        configure(site, field=f'{LINEAR}input = "{name}"')
+        build(site, "field", until="field_promotions")
+        titles.append(champion(site).id)
+    assert titles[0] == titles[2] != titles[1]
+
+
+@pytest.mark.parametrize("folder", ["models", "publications"])
+def test_a_removed_part_of_the_warehouse_is_made_again(site, folder):
+    build(site, "field")
+    shutil.rmtree(site / "warehouse" / folder)
+    build(site, "field")
+    assert champion(site).folder.exists() and published(site, "field_metrics")
+
+
+def test_a_withdrawal_is_published_even_when_training_fails(trained):
+    gone = ids_in(trained, "train")[0]
+    write_csv(trained / "private/withdrawn.csv", [{"patient_id": gone}])
+    configure(trained, photo='weights_folder = "nowhere"')
+    assert "weights_folder lacks" in cli("run", trained, "--only", "photo", ok=False)
+    assert (key_of(trained)(gone),) not in sql(trained, "SELECT patient_key FROM splits") and published(
+        trained, "photo_metrics"
+    )

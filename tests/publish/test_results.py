@@ -81,7 +81,7 @@ def test_the_field_tables_follow_from_the_published_predictions(trained_once):
     assert row_of(trained_once, "field_table_1", characteristic="Patients")["moderate"] == str(moderate[0])
 
 
-def test_the_photo_tables_score_each_view_and_the_metrics_their_mean(trained_once):
+def test_the_photo_tables_score_each_view_and_the_metrics_their_mean(trained_once, trained):
     views, where = (
         joined(trained_once, "photo_view_predictions", "photo", "tuned").query("target == 'ti'"),
         {"model": "tuned", "target": "ti"},
@@ -99,7 +99,10 @@ def test_the_photo_tables_score_each_view_and_the_metrics_their_mean(trained_onc
         np.corrcoef(tested.ti_um, superior_nasal)[0, 1]
     )
     known = views[views.diagnosis.isin(["normal", "glaucoma"])]
-    assert row_of(trained_once, "photo_table_4", **where)["auc_predicted"] == pytest.approx(
+    assert "too few patients" in row_of(trained_once, "photo_table_4", **where)["note"]
+    (trained / "arcuate.toml").write_text((trained / "arcuate.toml").read_text() + "min_group_patients = 3")
+    build(trained, "photo")
+    assert row_of(trained, "photo_table_4", **where)["auc_predicted"] == pytest.approx(
         roc_auc_score(known.diagnosis == "glaucoma", -known.predicted_um)
     )
 
@@ -192,3 +195,18 @@ def test_a_deleted_database_or_report_is_put_back(trained):
     assert (
         sql(trained, "SELECT count(*) FROM splits")[0][0] > 100 and (trained / "reports/tables/attrition.csv").exists()
     )
+
+
+def test_a_rare_wording_is_not_shown_and_a_higher_threshold_hides_the_last_results(tmp_path):
+    site = small_site(tmp_path, 100, 0, field='models = ["linear"]')
+    (path,) = site.glob("exports/patients/*.csv")
+    write_csv(path, [row | {"race": f"ZQ{row['patient_id']}"} for row in read_csv(path)])
+    build(site, "field")
+    assert not [
+        path
+        for path in site.glob("[rw]*/**/*.*")
+        if path.suffix in (".html", ".csv", ".md") and "ZQ0" in path.read_text()
+    ]
+    (site / "arcuate.toml").write_text("[evaluation]\nmin_group_patients = 50")
+    build(site)
+    assert not published(site, "field_table_1")

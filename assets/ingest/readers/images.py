@@ -46,7 +46,11 @@ def _from_file(path: Path) -> Image.Image:
     with Image.open(path, formats=FORMATS) as opened:
         if opened.width * opened.height > MAX_PIXELS:
             raise Unreadable(_TOO_LARGE)
-        image = ImageOps.exif_transpose(opened)
+        image, size = ImageOps.exif_transpose(opened), opened.size
+        if opened.format == "TIFF" and getattr(opened, "n_frames", 1) > 1:
+            opened.seek(1)
+            if opened.size == size:  # a smaller one is a thumbnail
+                raise Unreadable("the TIFF has several frames; export one a file, or a stereo pair side by side")
     return _eight_bit(np.asarray(image)) if image.mode.startswith(("I", "F")) else image
 
 

@@ -22,6 +22,9 @@ def sheets(path: Path, options: Options) -> list[Sheet]:
 
 def batches(sheet: Sheet, found: Layout, name: str, options: Options) -> Iterator[Batch]:
     numeric = {place for places in found.points.values() for place in places.values()}
+    # Beside a mapping, the setting speaks of the mapped tables alone.
+    is_meant = found.is_mapped or not (options.settings.columns or found.is_visualfields)
+    is_as_seen = options.feed == "sap" and is_meant and options.settings.left_eyes == "as_seen"
     for chunk in sheet.chunks(numeric):
         chunk = _without_filler(chunk, sheet.header, found)
         if not len(chunk.rows):
@@ -31,8 +34,10 @@ def batches(sheet: Sheet, found: Layout, name: str, options: Options) -> Iterato
         if chunk.widths is not None:
             _flag_ragged(batch, chunk.widths, len(sheet.header), found)
         for column, places in found.points.items():
-            read = _profile if column == "rnfl" else _field
-            batch.points[column] = read(batch, column, {n: chunk.columns[p] for n, p in places.items()}, options)
+            columns = {number: chunk.columns[place] for number, place in places.items()}
+            batch.points[column] = (
+                _profile(batch, columns) if column == "rnfl" else _field(batch, column, columns, is_as_seen)
+            )
         if found.is_visualfields and not options.settings.values:
             _require_sensitivities(batch.points["sens"])
         yield batch
@@ -40,7 +45,7 @@ def batches(sheet: Sheet, found: Layout, name: str, options: Options) -> Iterato
 
 def _without_filler(chunk: Chunk, header: list[str], found: Layout) -> Chunk:
     """Drop blank rows, and the header where files were joined end to end."""
-    filler = np.ones(len(chunk.rows), bool)
+    filler = np.ones(len(chunk.rows), bool) if chunk.widths is None else chunk.widths <= len(header)
     for place in sorted(range(len(header)), key=lambda place: place not in found.cells.values()):
         rows = np.flatnonzero(filler)
         if not len(rows):
@@ -59,6 +64,9 @@ def _without_filler(chunk: Chunk, header: list[str], found: Layout) -> Chunk:
 
 def _flag_ragged(batch: Batch, widths: np.ndarray, width: int, found: Layout) -> None:
     batch.flag(widths > width, "the row has more cells than the header; quote any cell that holds a separator")
+    for name in {"patient_id", "person_id"} & set(batch.cells):
+        if found.cells[name]:  # after the first column, the cell may be its neighbour's
+            batch.cells[name] = pc.if_else(widths > width, b"", batch.cells[name])
     # Editors drop a row's empty last cells. That is harmless unless a measurement would be among them.
     optional = {"eye", "stereo", "sex", "race", "ethnicity", "feed", "unless"} | (
         {"date"} if "reason" in found.cells else set()
@@ -77,27 +85,30 @@ def _numbers(batch: Batch, name: str, columns: list[pa.Array]) -> np.ndarray:
     return values
 
 
-def _profile(batch: Batch, name: str, columns: dict[int, pa.Array], options: Options) -> np.ndarray:
-    return _numbers(batch, name, [columns[number] for number in layout.profile_order(set(columns))])
+def _profile(batch: Batch, columns: dict[int, pa.Array]) -> np.ndarray:
+    return _numbers(batch, "rnfl", [columns[number] for number in layout.profile_order(set(columns))])
 
 
-def _field(batch: Batch, name: str, columns: dict[int, pa.Array], options: Options) -> np.ndarray:
+def _field(batch: Batch, name: str, columns: dict[int, pa.Array], is_as_seen: bool) -> np.ndarray:
     """The 54 points of the 24-2, in right-eye format."""
     right = layout.field_coordinates(set(columns))
     if len(right) == len(grid.XY_30_2):
         batch.cells.setdefault("pattern", pa.array([b"30-2"] * len(batch.rows)))
     is_left = np.zeros(len(batch.rows), bool)
-    if options.settings.left_eyes == "as_seen":
+    if is_as_seen:
         eyes, _ = cells.Distinct(batch.cells["eye"]).parse(cells.eye, pa.string())
         is_left = np.asarray(pc.equal(eyes, "OS").fill_null(False))
     # As the left eye sees it, each row of the grid runs the other way.
     left = dict(enumerate(sorted(right.values(), key=lambda xy: (-xy[1], -xy[0])), 1))
 
-    numbers = sorted(columns)
-    if name == "td" and not is_left.any():  # what stands at the blind spot is ignored, even a word
-        numbers = [number for number in numbers if right[number] not in ((15, 3), (15, -3))]
-    values = _numbers(batch, name, [columns[number] for number in numbers])
-    values = np.column_stack([values, np.full(len(values), np.nan, np.float32)])
+    # A word at the blind spot is a gap, and not a fault.
+    sides = (right, left) if is_as_seen else (right,)
+    blind = [n for n in columns if any(side[n] in ((15, 3), (15, -3)) for side in sides)]
+    seen = [number for number in columns if number not in blind]
+    numbers, parts = seen + blind, [_numbers(batch, name, [columns[number] for number in seen])]
+    if blind:
+        parts.append(cells.points([columns[number] for number in blind], cells.sensitivity)[0])
+    values = np.column_stack([*parts, np.full(len(batch.rows), np.nan, np.float32)])
 
     def placed(coordinates: dict[int, tuple[int, int]]) -> np.ndarray:
         place_of = {coordinates[number]: place for place, number in enumerate(numbers)}

@@ -5,8 +5,10 @@ import csv
 import io
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,7 @@ BLOCK_BYTES = 8 << 20
 CHUNK_ROWS = 4096
 MAX_TITLE_ROWS = 50
 DAMAGE = (pa.ArrowException, OSError, UnicodeError, csv.Error, zipfile.BadZipFile, CalamineError)
+_ROW = re.compile(rf'((?:(?<![^{SEPARATORS}\r\n])"[^"]*"|[^\r\n])*+)(?:\r\n|\r|\n|$)')  # a quoted heading may wrap
 
 HeaderScore = Callable[[list[str]], int]  # how many of a row's cells are known column names
 
@@ -69,7 +72,8 @@ def sheets(path: Path, score: HeaderScore) -> list[Sheet]:
 
 def _header_place(rows: list[list[str]], score: HeaderScore) -> int | None:
     scores = [score(row) for row in rows[:MAX_TITLE_ROWS]]
-    return scores.index(max(scores)) if any(scores) else None
+    # The first that is nearly the best: a title may hold one such word, and a second header may hold one more.
+    return next((place for place, found in enumerate(scores) if 2 * found > max(scores)), None)
 
 
 def _open(path: Path) -> Any:
@@ -84,14 +88,16 @@ def _delimited(path: Path, score: HeaderScore) -> Sheet:
     encoding = chardet.detect(head, include_encodings=ENCODINGS)["encoding"]
     if encoding is None:
         raise Unreadable("the file is not text; export it again as CSV in UTF-8")
-    lines = re.split(r"\r\n|\r|\n", head.decode(encoding, errors="replace"))
-    place = _header_place([re.split(f"[{SEPARATORS}]", line) for line in lines[:MAX_TITLE_ROWS]], score)
+    text = head.decode(encoding, errors="replace")
+    top = list(islice(_ROW.finditer(text), MAX_TITLE_ROWS))
+    place = _header_place([re.split(f"[{SEPARATORS}]", row[1]) for row in top], score)
     if place is None:
-        raise NoHeader(sum(map(bool, lines)) - 1)
+        raise NoHeader(sum(map(bool, text.splitlines())) - 1)
+    header_row, skipped = " ".join(top[place][1].splitlines()), len(text[: top[place].end()].encode().splitlines())
     # Only the header's shape is sniffed: its words may hold quotes, and data rows hold decimal commas.
-    shape = re.sub(f'"[^"]*"|[^{SEPARATORS}]+', "x", lines[place])
+    shape = re.sub(f'"[^"]*"|[^{SEPARATORS}]+', "x", header_row)
     separator = csv.Sniffer().sniff(f"{shape}{',' if shape == 'x' else ''}\n", SEPARATORS).delimiter
-    header = next(csv.reader([lines[place]], delimiter=separator, skipinitialspace=True))
+    header = next(csv.reader([header_row], delimiter=separator, skipinitialspace=True))
     names = [str(number) for number in range(len(header))]
 
     def refuse_open_quote(cells: pa.Array, rows: np.ndarray) -> None:
@@ -102,7 +108,7 @@ def _delimited(path: Path, score: HeaderScore) -> Sheet:
                     raise Unreadable(f"row {row} opens a quote that runs over the rows below; close it")
 
     def chunks(numeric: set[int]) -> Iterator[Chunk]:
-        if len(head) < HEAD_BYTES and not any(lines[place + 1 :]):
+        if len(head) < HEAD_BYTES and not text[top[place].end() :].strip():
             return  # only a header, which Arrow takes for an error
         ragged: dict[int, str] = {}
 
@@ -117,7 +123,7 @@ def _delimited(path: Path, score: HeaderScore) -> Sheet:
                 pacsv.ReadOptions(
                     use_threads=False,  # or a ragged row would not know its number
                     block_size=BLOCK_BYTES,
-                    skip_rows=place + 1,
+                    skip_rows=skipped,
                     column_names=names,
                     encoding="utf8" if is_utf8 else encoding,
                 ),
@@ -126,7 +132,7 @@ def _delimited(path: Path, score: HeaderScore) -> Sheet:
                 ),
                 pacsv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
             )
-            last = place + 1
+            last = skipped
             for batch in reader:
                 rows = np.setdiff1d(np.arange(last + 1, last + 1 + len(batch) + len(ragged)), list(ragged))
                 if len(batch):
@@ -137,19 +143,21 @@ def _delimited(path: Path, score: HeaderScore) -> Sheet:
                     yield Chunk(columns, rows[: len(batch)])
         if ragged:
             refuse_open_quote(pa.array(ragged.values(), pa.binary()), np.array(list(ragged)))
-            yield _ragged(ragged, separator, len(header))
+            yield _ragged(ragged, separator, len(header), regular=last - skipped - sum(row < last for row in ragged))
 
     return Sheet(header, chunks)
 
 
-def _ragged(texts: dict[int, str], separator: str, width: int) -> Chunk:
+def _ragged(texts: dict[int, str], separator: str, width: int, regular: int) -> Chunk:
     """Rows with more or fewer cells than the header, cut or filled to its width."""
     rows = [
         next(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), []) for text in texts.values()
     ]
+    # Empty cells past the end are harmless if most rows have them. In one row alone, its values have shifted.
+    usual, count = Counter(map(len, rows)).most_common(1)[0]
     for row in rows:
-        while len(row) > width and not row[-1].strip():
-            row.pop()
+        if not "".join(row).strip() or (count > regular and len(row) == usual and not "".join(row[width:]).strip()):
+            del row[width:]
     columns = [pa.array([row[place] if place < len(row) else "" for row in rows]) for place in range(width)]
     return Chunk(columns, np.array(list(texts)), np.array([len(row) for row in rows]))
 
@@ -164,7 +172,12 @@ def _parquet(path: Path) -> Sheet:
             return column.cast(pa.float32(), safe=False)
         if pa.types.is_float64(column.type) and pc.all(pc.equal(column, pc.floor(column))).as_py():
             column = column.cast(pa.int64(), safe=False)  # a long id must not become 1.2e+11
-        return column.cast(pa.string())
+        is_bytes = (
+            pa.types.is_binary(column.type)
+            or pa.types.is_large_binary(column.type)
+            or pa.types.is_fixed_size_binary(column.type)
+        )
+        return column.cast(pa.binary() if is_bytes else pa.string())
 
     def chunks(numeric: set[int]) -> Iterator[Chunk]:
         types = [file.schema_arrow.types[place] for place in numeric]
@@ -187,20 +200,21 @@ def _workbook(path: Path, score: HeaderScore) -> list[Sheet]:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise Unreadable(f"the workbook unzips to over {MAX_WORKBOOK_BYTES >> 30} GiB; save it as CSV")
-    book = CalamineWorkbook.from_path(path, load_merged_cells=False)
+    book = CalamineWorkbook.from_path(path)
     found, others = [], []
     for name in book.sheet_names:
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-        place = _header_place([list(map(_cell_text, row)) for row in rows[:MAX_TITLE_ROWS]], score)
-        if place is None:
-            others.append(rows)
-        else:
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+        top = [list(map(_cell_text, row)) for row in rows[:MAX_TITLE_ROWS]]
+        place = _header_place(top, score)
+        # A cover sheet or a list of columns is passed over. One that may hold records is counted, header or not.
+        has_values = sum(sum(bool(re.search(r"\d", cell)) for cell in row) > 1 for row in top) > 1
+        if place is not None and (score(top[place]) > 1 or len(book.sheet_names) == 1):
             found.append(_worksheet(rows, place))
+        elif has_values:
+            others.append(_worksheet([[""] * len(rows[0]), *rows], 0))
     if not found:
-        raise NoHeader(sum(map(len, others)) - 1)
-    if any(len(rows) > MAX_TITLE_ROWS and len(rows[0]) == len(found[0].header) for rows in others):
-        raise Unreadable("a sheet seems to continue the table but has no header; give it one")
-    return found
+        raise NoHeader(sum(len(chunk.rows) for sheet in others for chunk in sheet.chunks(set())))
+    return found + others
 
 
 def _worksheet(rows: list[list[Any]], place: int) -> Sheet:
