@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 
 from ml import grid
+from ml.estimates import Estimates
 
 COVERAGE = 0.9
 KNOTS = 24
 MIN_PATIENTS_A_STAGE = 20
 LOWEST = {"pointwise": -40.0, "md": -40.0}  # in dB; a thickness stops at 0
 
-Arrays = dict[str, np.ndarray]
 
-
-def predicted_stage(predicted: Arrays, bounds: list[float]) -> np.ndarray:
+def predicted_stage(predicted: Estimates, bounds: list[float]) -> np.ndarray:
     """By MD's stages in the field study, and by thirds of the global thickness in the photo study."""
     return grid.stage(predicted["md" if "md" in predicted else "global"][:, 0], tuple(bounds))
 
@@ -29,7 +28,7 @@ def _typical_error(predicted: np.ndarray, errors: np.ndarray) -> tuple[np.ndarra
     return knots, np.maximum(isotonic_regression(sizes, increasing=False).x, 1e-6)
 
 
-def calibrate(predicted: Arrays, observed: Arrays, patients: np.ndarray) -> dict[str, Any]:
+def calibrate(predicted: Estimates, observed: Estimates, patients: np.ndarray) -> dict[str, Any]:
     """From pairs that the model was not fitted on."""
     bounds = grid.STAGE_BOUNDS_DB if "md" in predicted else np.quantile(predicted["global"], [2 / 3, 1 / 3])
     stages = predicted_stage(predicted, list(bounds))
@@ -51,7 +50,7 @@ def calibrate(predicted: Arrays, observed: Arrays, patients: np.ndarray) -> dict
     return {"bounds": [float(bound) for bound in bounds], "targets": targets}
 
 
-def limits(calibration: dict[str, Any], predicted: Arrays) -> tuple[Arrays, Arrays]:
+def limits(calibration: dict[str, Any], predicted: Estimates) -> tuple[Estimates, Estimates]:
     """Each estimate's lower and upper limit."""
     stages = predicted_stage(predicted, calibration["bounds"])
     lows, highs = {}, {}

@@ -78,11 +78,8 @@ def train(units: Sequence[Unit], workers: Workers, checkpoints: Checkpoints) -> 
             unit = running.pop(future)
             checkpoints[unit.name] = saved = future.result()
             state = State.loads(saved)
-            log.info(
-                "[%d/%d] %s: %s epoch %d, validation loss %.4g",
-                *(len(finished) + 1, len(units), unit.name, "done at" if state.is_done else "at"),
-                *(state.epochs, state.best_loss),
-            )
+            progress = f"[{len(finished) + 1}/{len(units)}] {unit.name}: {'done at' if state.is_done else 'at'}"
+            log.info("%s epoch %d, validation loss %.4g", progress, state.epochs, state.best_loss)
             waiting.append(unit)
     return [finished[unit.name] for unit in units]
 

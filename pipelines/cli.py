@@ -1,5 +1,6 @@
 """The `arcuate` command. Each command imports what it needs, so that none pays for another's libraries."""
 
+import gc
 import os
 import sys
 from enum import StrEnum
@@ -169,6 +170,7 @@ def export(
 
 def main() -> None:
     os.umask(0o077)
+    gc.set_threshold(100_000)  # the default spends a fifth of the libraries' import time collecting nothing
     console.listen()
     try:
         app()

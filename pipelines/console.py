@@ -9,8 +9,7 @@ from typing import Any
 from assets.core.errors import log, terminal
 from assets.core.files import read_json
 from assets.core.site import STUDIES, Site
-
-UNITS = {"field": "pointwise MAE, dB", "photo": "global MAE, µm"}
+from assets.publish.headline import UNITS, headlines
 
 
 def say(text: str, file: Any = None) -> None:
@@ -46,8 +45,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def headline(study: str, metrics: list[dict[str, Any]]) -> None:
-    wanted = ("pointwise" if study == "field" else "global", "all", "mae")
-    rows = [row for row in metrics if (row["target"], row["subgroup"], row["metric"]) == wanted]
+    rows = headlines(study, metrics)
     if rows:
         say(f"\n{study.capitalize()} study: {UNITS[study]}{' (simulated data)' * rows[0]['simulated']}")
 

@@ -7,7 +7,9 @@ import dagster as dg
 
 from assets.core.settings import load_settings
 from assets.publish.defs import STEPS, steps_for
-from assets.wiring import SiteResource, as_asset, source_assets
+from assets.wiring.asset import as_asset
+from assets.wiring.resource import SiteResource
+from assets.wiring.sources import source_assets
 from pipelines.automation import exports_sensor, retraining_schedule
 
 JOBS = {

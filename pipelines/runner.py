@@ -27,13 +27,16 @@ def run_job(site: Site, only: str | None = None, profile: str | None = None, acc
             return True
         prepare_dagster(site)
 
-        import dagster as dg
+        from assets.ingest import feed
 
-        from assets.publish.defs import steps_for
-        from pipelines import definitions
+        with feed.reading_ahead(run):
+            import dagster as dg
 
-        # Under the lock, as two processes that make Dagster's databases at once would collide.
-        instance = dg.DagsterInstance.from_config(str(site.dagster_home))
+            from assets.publish.defs import steps_for
+            from pipelines import definitions
+
+            # Under the lock, as two processes that make Dagster's databases at once would collide.
+            instance = dg.DagsterInstance.from_config(str(site.dagster_home))
     job = definitions.build(str(site.root)).resolve_job_def(definitions.JOBS[only][0])
     config = {"path": str(site.root), "profile": profile, "accept_shrink": accept_shrink}
     with instance:

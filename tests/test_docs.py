@@ -3,7 +3,8 @@
 import re
 
 from assets.publish.defs import STEPS
-from assets.publish.publication import COHORT_TABLES, MERGED
+from assets.publish.gathering import MERGED
+from assets.publish.publication import COHORT_TABLES
 from tests.support import ROOT, sql
 
 INTRODUCTION = """# Published tables

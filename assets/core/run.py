@@ -145,7 +145,7 @@ class Run:
         return fingerprint(sources, code, part != "cohort" and [self.ledger(part), self.models_held(part)])
 
     def ledger(self, study: str) -> dict[str, Any]:
-        return read_json(self.site.models / study / "champions.json", {})
+        return read_json(self.site.ledger_file(study), {})
 
     def models_held(self, study: str) -> list[str]:
         return sorted(path.name for path in (self.site.models / study).glob("*"))

@@ -76,6 +76,10 @@ class Site:
     def _format_file(self) -> Path:
         return self.warehouse / "format.json"
 
+    def ledger_file(self, study: str) -> Path:
+        """The study's champions, and every decision about them."""
+        return self.models / study / "champions.json"
+
     def settings(self) -> Settings:
         return load_settings(self.root / "arcuate.toml")
 

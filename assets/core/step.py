@@ -67,7 +67,7 @@ def materialize(run: Run, step: Step) -> list[Table]:
 
 def _materialize(run: Run, step: Step) -> list[Table]:
     inputs = [store.require(run.site, name) for name in step.inputs]
-    for table in inputs:
+    for table in store.ancestry(run.site, inputs).values():
         table.require_sound()
     versions = {table.name: table.version for table in inputs}
 

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -84,9 +85,13 @@ def write_parquet(path: Path, tables: Iterable[pa.Table], schema: pa.Schema) -> 
             draft, schema, use_dictionary=narrow, write_statistics=False, compression=compression
         ) as writer,
     ):
-        for table in tables:
-            writer.write_table(table)
-            rows += len(table)
+        coming = iter(tables)
+        with ThreadPoolExecutor(1) as ahead:  # the next table is made while this one is written
+            table = next(coming, None)
+            while table is not None:
+                following = ahead.submit(next, coming, None)
+                writer.write_table(table)
+                rows, table = rows + len(table), following.result()
     return rows
 
 
@@ -108,6 +113,14 @@ def require(site: Site, name: str) -> Table:
     if table is None:
         raise ArcuateError(f"{name} has not been built. Materialize it first, or run: arcuate run SITE")
     return table
+
+
+def ancestry(site: Site, tables: Iterable[Table]) -> dict[str, Table]:
+    """The tables, and all those now stored that they stand on."""
+    found = {table.name: table for table in tables}
+    while wanted := {name for table in found.values() for name in table.inputs} - set(found):
+        found |= {name: require(site, name) for name in wanted}
+    return found
 
 
 def write(site: Site, name: str, schema: Schema, data: pa.Table | Iterable[pa.Table]) -> tuple[Path, int]:

@@ -82,9 +82,14 @@ def fetch(site: Site, feed: str, table: pa.Table, prefix: str = "") -> np.ndarra
 
 def _read(cache: Path, width: int, parts: pa.ChunkedArray, slots: np.ndarray) -> np.ndarray:
     values = np.empty((len(slots), width), np.float32)
-    for part in pc.unique(parts).to_pylist():
-        rows = np.flatnonzero(np.asarray(pc.equal(parts, part)))
-        values[rows] = np.memmap(cache / f"{part}.f32", np.float32, "r").reshape(-1, width)[slots[rows]]
+    names = pc.unique(parts)
+    places = np.asarray(pc.index_in(parts, names))
+    for place, part in enumerate(names.to_pylist()):
+        rows = np.flatnonzero(places == place)
+        with (cache / f"{part}.f32").open("rb") as file:
+            for row, offset in zip(rows.tolist(), (slots[rows] * 4 * width).tolist(), strict=True):
+                if os.preadv(file.fileno(), [values[row]], offset) != 4 * width:
+                    raise ArcuateError("A file in private/cache is cut short. Delete that folder, and run again.")
     return values
 
 

@@ -23,6 +23,8 @@ def trimmed(text: str) -> str:
     if not (text.isascii() and text.isprintable()):
         text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
     text = text.strip()
+    if text[:1].isalnum():
+        return text
     if text[:1] in "='" and (match := _EXCEL_TEXT.fullmatch(text)):
         return (match[1] or match[2] or "").strip()
     return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] == '"' else text

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import date, timedelta
+from functools import lru_cache
 
 from assets.ingest.batch import NeedsSetting, Options, Unreadable
 
@@ -12,13 +13,16 @@ _ENDS_IN_CLOCK = re.compile(rf"(?:,?\s+|t){_CLOCK}$")
 _NUMERIC = re.compile(r"(\d{1,4})[-/. ] ?(\d{1,2})[-/. ] ?(\d{1,4})\.?")
 _COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:t?\d{4,6}(?:\.\d+)?(?:z|[+-]\d{4})?|\.0)?")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+")
+_remembered = lru_cache(maxsize=1 << 17)  # the same days and times recur in every file
 STRAY_SHARE = 0.05  # dates that contradict the rest of their file are typing errors, up to this share
 
 
+@_remembered
 def _day_part(text: str) -> str:
     return _WEEKDAY.sub("", _ENDS_IN_CLOCK.sub("", text.lower()))
 
 
+@_remembered
 def _either_way(text: str) -> tuple[int, int] | None:
     match = _NUMERIC.fullmatch(_day_part(text))
     return (int(match[1]), int(match[2])) if match and len(match[1]) <= 2 else None
@@ -80,6 +84,7 @@ def _parts(text: str, order: str | None) -> tuple[str, int, int]:
     raise Unreadable("is not a date; write it as YYYY-MM-DD")
 
 
+@_remembered
 def parse_date(text: str, order: str | None, is_birth: bool = False) -> date:
     if is_birth and re.fullmatch(r"\d{4}", text):
         text += "-12-31"  # the youngest they can be, so that no child is let in
@@ -109,6 +114,7 @@ def _seconds(match: re.Match[str]) -> int | None:
     return hours * 3600 + minutes * 60 + seconds or None  # exports write midnight for "unknown"
 
 
+@_remembered
 def parse_time(text: str) -> int | None:
     text = re.sub(
         r"^(\d\d?)[.h](\d\d)(?:\.(\d\d))?$", lambda found: ":".join(filter(None, found.groups())), text.lower()
@@ -123,6 +129,7 @@ def parse_time(text: str) -> int | None:
     return _seconds(match)
 
 
+@_remembered
 def time_in_date(text: str) -> int | None:
     match = _ENDS_IN_CLOCK.search(text.lower()) or re.fullmatch(r"\d{8}t?(\d\d)(\d\d)(\d\d)?.*", text.lower())
     return _seconds(match) if match else None

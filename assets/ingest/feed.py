@@ -1,5 +1,8 @@
 """A whole feed: every file's rows, with the withdrawn dropped and counted."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -66,3 +69,20 @@ def read(run: Run, feed: str) -> Feed:
         digests += map(str, rows["pixels"].drop_null().to_pylist())
     count = sum(entry.withdrawn for entry in entries.values()) + (pc.sum(withdrawn).as_py() or 0)
     return Feed(feed, rows, count, outcomes, fingerprint(sorted(digests)))
+
+
+@contextmanager
+def reading_ahead(run: Run) -> Iterator[None]:
+    """Parse new files into the cache on the other cores, while the caller loads its libraries on this one."""
+
+    def refresh(feed: str) -> None:
+        with suppress(Exception):  # the feed's own step meets the same error, and reports it
+            _refreshed(run, feed, Door.of(run))
+
+    with suppress(Exception):
+        Door.of(run)
+    with ThreadPoolExecutor(2) as pool:
+        jobs = [pool.submit(refresh, feed) for feed in ("rnfl", "sap")]
+        yield
+        if not all(job.done() for job in jobs):
+            import great_expectations  # noqa: F401  (seconds that the checks would otherwise spend later)

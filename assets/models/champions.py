@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from assets.core.errors import ArcuateError
@@ -16,13 +15,9 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def _path(site: Site, study: str) -> Path:
-    return site.models / study / "champions.json"
-
-
 def ledger(site: Site, study: str) -> dict[str, list[Any]]:
     """`line` is the champions that a rollback can reach, the current one last."""
-    return read_json(_path(site, study), {"line": [], "decisions": []})
+    return read_json(site.ledger_file(study), {"line": [], "decisions": []})
 
 
 def champion(site: Site, study: str) -> Version | None:
@@ -43,7 +38,9 @@ def record(
         "reason": reason,
     }
     line = line or before["line"] + [challenger.id] * (promoted and decision["champion"] != challenger.id)
-    write_json(_path(site, challenger.study), {"line": line, "decisions": [*before["decisions"], decision | evidence]})
+    write_json(
+        site.ledger_file(challenger.study), {"line": line, "decisions": [*before["decisions"], decision | evidence]}
+    )
 
 
 def roll_back(site: Site, study: str) -> Version:
@@ -67,7 +64,7 @@ def prune(site: Site, study: str, current: list[str], keep: int) -> None:
     }
     for name in {name for ids in by_model.values() for name in ids} - kept:
         remove(site.models / study / name / "model.json")  # first, so that no half-removed version is listed
-    keep_only(site.models / study, {*kept, "champions.json"})
+    keep_only(site.models / study, {*kept, site.ledger_file(study).name})
 
 
 def is_by_hand(site: Site, study: str) -> bool:

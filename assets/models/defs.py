@@ -29,33 +29,29 @@ def _steps(study: str) -> list[Step]:
         f"{study}_training_runs": Spec("One row a network trained.", schemas.TRAINING_RUNS, is_summary=True),
     }
     decisions = Spec("Every decision on the champion, with its evidence.", schemas.PROMOTIONS, is_summary=True)
+    watching, deciding = f"{study}_drift", f"{study}_promotions"
     return [
+        Step(watching, "monitoring", "models", drift.drift, (pairs, *files), {watching: drift_spec}, reads=ledger),
         Step(
-            f"{study}_drift",
-            "monitoring",
-            "models",
-            drift.drift,
-            (pairs, *files),
-            {f"{study}_drift": drift_spec},
-            reads=ledger,
-        ),
-        Step(
-            *(models, study, "models", training.models_of, (pairs, "splits", *files), trained),
+            models,
+            group=study,
+            stage="models",
+            build=training.models_of,
+            inputs=(pairs, "splits", *files),
+            outputs=trained,
             sources=(f"settings/{study}",),
             reads=training_reads,
         ),
         Step(
-            *(
-                f"{study}_promotions",
-                study,
-                "models",
-                promotion.promote,
-                (models, pairs, *files),
-                {f"{study}_promotions": decisions},
-            ),
-            reads=ledger,
+            deciding,
+            group=study,
+            stage="models",
+            build=promotion.promote,
+            inputs=(models, pairs, *files),
+            outputs={deciding: decisions},
             sources=("settings/promotion",),
-            after=(f"{study}_drift",),
+            reads=ledger,
+            after=(watching,),
         ),
     ]
 

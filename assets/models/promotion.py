@@ -11,6 +11,7 @@ from assets.core.store import Output, Table
 from assets.ingest.door import Door
 from assets.models import champions, samples, versions
 from assets.models.versions import Version
+from ml.estimates import headline_errors
 
 MIN_PATIENTS = 2
 DRAWS = 2000
@@ -52,8 +53,6 @@ def _decide(
         return {"promoted": False, "reason": "a quick model never replaces one from another profile"}
     if challenger.about["task"] != champion.about["task"]:
         return {"promoted": True, "reason": "the settings now ask for another input or target"}
-    from ml.fitted import headline_errors
-
     same_as = Door.of(run).merged_keys()
 
     def is_fair(rows: Any) -> np.ndarray:

@@ -14,11 +14,11 @@ from assets.core.site import Site
 from assets.core.store import Table, matrix
 from assets.ingest.photos import Views
 from ml import circle, novelty
+from ml.estimates import Estimates
 
 if TYPE_CHECKING:
     from torch import nn
 
-Estimates = dict[str, np.ndarray]
 BATCH_VIEWS = 64
 
 

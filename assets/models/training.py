@@ -22,6 +22,7 @@ from assets.models import champions, samples, versions
 from assets.models.samples import Sample
 from assets.models.versions import Version
 from ml import circle, intervals, novelty
+from ml.estimates import headline_errors
 from ml.plans import FieldPlan, PhotoPlan, field_plan, photo_plan
 
 if TYPE_CHECKING:
@@ -146,8 +147,6 @@ def _fitted_on(run: Run, rows: pa.Table) -> pa.Table:
 def _train(
     run: Run, study: str, missing: dict[str, Version], pairs: Table, images: Table | None, shared: dict[str, Any]
 ) -> None:
-    from ml.fitted import headline_errors
-
     train, validation = (samples.load(run.site, pairs, split, images) for split in ("train", "validation"))
     log.info("%s: training %s on %d pairs", study, ", ".join(missing), len(train))
     checkpoints = run.site.private / "checkpoints" / study
@@ -192,7 +191,7 @@ def models_of(run: Run, pairs: Table, splits: Table, images: Table | None = None
     study = pairs.name.removesuffix("_pairs")
     rows, current = samples.narrow(pairs), {}
     if not (reason := skip_reason(run, study, rows)):
-        shared = {
+        shared: dict[str, Any] = {
             "profile": run.settings.profile,
             "task": task_of(run, study, rows),
             "plan": asdict(plan_of(run, study)),

@@ -9,9 +9,9 @@ from assets.core import store
 from assets.core.duck import query
 from assets.core.run import Run
 from assets.ingest.door import Door
+from assets.publish.headline import headlines
 from assets.publish.metrics import Row
 
-HEADLINE_TARGET = {"field": "pointwise", "photo": "global"}
 # For each side of a pair: its id column, and the table that says what became of that record.
 _SIDES = {
     "field": (("oct_id", "field_rnfl"), ("sap_id", "field_sap")),
@@ -40,11 +40,6 @@ def cohort_changes(run: Run, study: str, before: Path | None) -> list[Row]:
         withdrawn=pa.table({"key": pa.array(door.withdrawn_keys(), pa.string())}),
         merged=pa.table({"key": pa.array(merged, pa.string())}),
     ).to_pylist()
-
-
-def headlines(study: str, metrics: list[Row]) -> list[Row]:
-    wanted = (HEADLINE_TARGET[study], "all", "mae")
-    return [row for row in metrics if (row["target"], row["subgroup"], row["metric"]) == wanted]
 
 
 def extended_history(history: list[Row], study: str, metrics: list[Row], published_at: str) -> list[Row]:

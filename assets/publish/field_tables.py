@@ -9,11 +9,11 @@ from assets.cohort.fields import field_values, read_normals
 from assets.core.duck import query
 from assets.core.run import Run
 from assets.core.store import Table
-from assets.models.samples import Estimates
 from assets.publish.describing import Describer
 from assets.publish.metrics import Judge, Row
 from assets.publish.predictions import Scored
 from ml import grid, statistics
+from ml.estimates import Estimates
 
 
 def table_1(everyone: Judge) -> list[Row]:

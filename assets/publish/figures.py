@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from assets.models.samples import Estimates
 from assets.publish import photo_tables
 from assets.publish.drawing import BLUE, GREY, INK, ORANGE, as_uri, canvas, on_grid
+from assets.publish.headline import UNITS
 from assets.publish.metrics import Judge, Row
 from assets.publish.photo_tables import Series
 from assets.publish.predictions import Scored
 from ml import grid
-
-UNITS = {"field": "pointwise MAE, dB", "photo": "global MAE, µm"}
+from ml.estimates import Estimates
 
 
 def _md_distribution(everyone: Judge, simulated: bool) -> Row:
@@ -90,8 +89,8 @@ def _scatter(one: Series, simulated: bool) -> Row:
     main.plot(span, span, color=GREY, linewidth=1)
     main.scatter(x, y, s=12, alpha=0.5, color=BLUE, linewidths=0)
     main.set(xlabel="Measured by OCT, µm", ylabel=f"Estimated by {one.model}, µm")
-    top.hist(x, 20, span, color=BLUE)
-    right.hist(y, 20, span, color=BLUE, orientation="horizontal")
+    top.hist(x, 20, range=span, color=BLUE)
+    right.hist(y, 20, range=span, color=BLUE, orientation="horizontal")
     for margin in (top, right, corner):
         margin.axis("off")
     return {

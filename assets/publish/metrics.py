@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from assets.core.settings import Evaluation
 from assets.core.store import Table
-from assets.models.samples import Estimates
 from assets.publish.predictions import Scored
 from ml import grid, statistics
+from ml.estimates import Estimates
 from ml.statistics import Bootstrap
 
 AGE_BANDS = {"under 50": (0, 50), "50-59": (50, 60), "60-69": (60, 70), "70-79": (70, 80), "80 and over": (80, 200)}

@@ -10,9 +10,10 @@ from assets.core.run import Run
 from assets.core.store import Output, Table, matrix, vectors
 from assets.ingest.door import Door
 from assets.models import samples, versions
-from assets.models.samples import Estimates, PhotoSample, Sample
+from assets.models.samples import PhotoSample, Sample
 from assets.models.versions import Version
 from ml import grid, intervals
+from ml.estimates import Estimates
 
 
 @dataclass

@@ -10,7 +10,7 @@ from assets.cohort.schemas import SHARED_REASONS
 from assets.core.files import write_json
 from assets.core.settings import Settings
 from assets.core.site import STUDIES
-from assets.publish import changes, display, papers
+from assets.publish import display, headline, papers
 from assets.publish.cards import templates
 from assets.publish.describing import hide_small
 from assets.publish.metrics import Row
@@ -74,7 +74,7 @@ def _subgroups(metrics: list[Row], champion: Row) -> display.Shown:
 
 def _study(name: str, tables: dict[str, list[Row]], publication: dict[str, Any], least: int) -> dict[str, Any]:
     about, metrics = publication["studies"][name], tables[f"{name}_metrics"]
-    headlines = changes.headlines(name, metrics)
+    headlines = headline.headlines(name, metrics)
     visible = [row for row in headlines if (row["n_patients"] or 0) >= least]
     champion = next((row for row in visible if row["is_champion"]), None)
     differences = [

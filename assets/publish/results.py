@@ -8,9 +8,10 @@ from assets.core.files import remove
 from assets.core.run import Run
 from assets.core.store import Output, Table
 from assets.models import samples
-from assets.models.samples import Estimates, PhotoSample
+from assets.models.samples import PhotoSample
 from assets.publish import cards, predictions
 from assets.publish.metrics import Judge, Row, comparisons, metrics, with_demographics
+from ml.estimates import Estimates
 
 TABLES = {
     "field": ("metrics", "comparisons", "retest", "table_1", "table_2", "table_3", "table_4", "figures"),

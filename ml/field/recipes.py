@@ -54,21 +54,8 @@ def _tuned_units(plan: FieldPlan, patients: int) -> list[TunedUnit]:
     steps = plan.tuned_effort * np.clip(2 * patients, 300, 40_000)
     epochs = min(plan.max_epochs, 10)
     width = 128 if patients < 2000 else 256
-    return [
-        TunedUnit(
-            "tuned",
-            f"noise{share * noise:.3f}",
-            1,
-            plan.seed,
-            epochs,
-            epochs,
-            4,
-            width,
-            share * noise,
-            math.ceil(steps / 10),
-        )
-        for share in (1.0, 0.4)
-    ]
+    unit = TunedUnit("tuned", "", 1, plan.seed, epochs, epochs, width=width, steps_an_epoch=math.ceil(steps / 10))
+    return [replace(unit, variant=f"noise{share * noise:.3f}", noise=share * noise) for share in (1.0, 0.4)]
 
 
 def _best(runs: Runs) -> State:

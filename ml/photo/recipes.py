@@ -38,7 +38,15 @@ def units_of(architecture: dict[str, Any], plan: PhotoPlan, train_views: int) ->
         return [TunedUnit(name, "", 1, plan.seed, epochs, min(plan.patience, epochs), architecture)]
     every = tuple(range(len(targets)))
     shared = PaperUnit(
-        *(name, "", 1, plan.seed, plan.max_epochs, plan.patience, plan.backbone, every, plan.image_px),
+        name,
+        variant="",
+        run=1,
+        seed=plan.seed,
+        max_epochs=plan.max_epochs,
+        patience=plan.patience,
+        backbone=plan.backbone,
+        columns=every,
+        image_px=plan.image_px,
         batch=64 if plan.to_the_letter else int(np.clip(train_views // 64, 16, 32)),
         frozen_epochs=min(plan.frozen_epochs, plan.max_epochs // 2),
         is_fast=not plan.to_the_letter,

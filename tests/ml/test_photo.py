@@ -19,7 +19,8 @@ from tests.support import TINY_BACKBONE
 PLAN = replace(
     PHOTO_PLANS["standard"],
     image_px=64,
-    max_epochs=8,
+    max_epochs=32,
+    patience=32,
     tuned_epochs=2,
     backbone=TINY_BACKBONE,
     tuned_backbones=[TINY_BACKBONE],

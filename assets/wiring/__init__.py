@@ -1,0 +1,1 @@
+"""The only package under assets/ that imports Dagster."""

@@ -1,0 +1,13 @@
+"""The one form that every model's estimates take."""
+
+import numpy as np
+
+# A matrix for each target, one row a pair. The field study has "pointwise" and "md"; the photo study has
+# "global" and the sectors. The first is the headline.
+Estimates = dict[str, np.ndarray]
+
+
+def headline_errors(predicted: Estimates, observed: Estimates) -> np.ndarray:
+    """Each pair's mean absolute error on the headline target."""
+    target = next(iter(observed))
+    return np.abs(predicted[target] - observed[target]).mean(1, dtype=np.float64)
