@@ -13,6 +13,11 @@ from pipelines.scaffold import prepare_dagster
 
 HOST = "127.0.0.1"
 STOP_SECONDS = 20
+# Dagster's scripts are found by their entry points, as a tool installer keeps them off the path.
+_LAUNCH = (
+    "import sys; from importlib.metadata import entry_points; del sys.argv[0]; "
+    "entry_points(group='console_scripts')[sys.argv[0]].load()()"
+)
 
 
 def serve(site: Site, port: int) -> None:
@@ -29,13 +34,13 @@ def serve(site: Site, port: int) -> None:
     dg.DagsterInstance.from_config(str(site.dagster_home)).dispose()  # so that the two do not race to make it
     environment = os.environ | {"ARCUATE_SITE": str(site.root), "DAGSTER_HOME": str(site.dagster_home)}
     commands = (
-        ["dagster_webserver", "--host", HOST, "--port", str(port), "--dagster-log-level", "warning"],
-        ["dagster.daemon", "run", "--log-level", "warning"],
+        ["dagster-webserver", "--host", HOST, "--port", str(port), "--dagster-log-level", "warning"],
+        ["dagster-daemon", "run", "--log-level", "warning"],
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     processes = [
         subprocess.Popen(
-            [sys.executable, "-m", *command, "--workspace", "workspace.yaml"], env=environment, cwd=site.dagster_home
+            [sys.executable, "-c", _LAUNCH, *command, "--workspace", "workspace.yaml"], env=environment, cwd=site.dagster_home
         )
         for command in commands
     ]

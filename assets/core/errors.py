@@ -32,7 +32,7 @@ def make_safe(error: Exception, logs: Path, doing: str) -> ArcuateError:
         return ArcuateError(str(error), error.detail)
     if isinstance(error, TrainingError):
         return ArcuateError(str(error))
-    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(error):
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "No space left" in str(error):
         return ArcuateError(f"The disk filled up while {doing}. Free some space and run again.")
     logs.mkdir(parents=True, exist_ok=True, mode=0o700)
     name = f"{datetime.now():%Y%m%d-%H%M%S-%f}.log"
