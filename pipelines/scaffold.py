@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from assets.core.errors import ArcuateError
 from assets.core.files import replacing
 from assets.core.site import FEEDS, Site
 
@@ -22,6 +23,8 @@ def _template(name: str) -> str:
 
 
 def prepare_dagster(site: Site) -> None:
+    if "[" in str(site.root):  # Dagster reads the path as a pattern, misses dagster.yaml, and turns telemetry on
+        raise ArcuateError(f"Dagster cannot find its settings under a path with [ in it. Rename {site.root}.")
     site.close_to_others()
     _write_new(site.dagster_home / "dagster.yaml", _template("dagster.yaml"))
     _write_new(site.dagster_home / "workspace.yaml", WORKSPACE)

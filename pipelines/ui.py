@@ -40,7 +40,9 @@ def serve(site: Site, port: int) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     processes = [
         subprocess.Popen(
-            [sys.executable, "-c", _LAUNCH, *command, "--workspace", "workspace.yaml"], env=environment, cwd=site.dagster_home
+            [sys.executable, "-c", _LAUNCH, *command, "--workspace", "workspace.yaml"],
+            env=environment,
+            cwd=site.dagster_home,
         )
         for command in commands
     ]

@@ -37,4 +37,4 @@ def trained_once(tmp_path_factory, worker_id):
 
 @pytest.fixture
 def trained(trained_once, tmp_path):
-    return shutil.copytree(trained_once, tmp_path / "moved [copy]", symlinks=True)
+    return shutil.copytree(trained_once, tmp_path / "moved o'er here", symlinks=True)

@@ -134,7 +134,8 @@ def test_no_identifier_leaves_exports_and_private_even_when_steps_fail(registry,
     assert not leaks(site, marks)
 
 
-def test_telemetry_is_off_wherever_dagster_is_started():
+def test_telemetry_is_off_wherever_dagster_is_started(tmp_path):
+    assert "Rename" in cli("init", tmp_path / "site [2]", ok=False)
     for path in (ROOT / "dagster.yaml", ROOT / "pipelines/dagster.yaml"):
         assert "telemetry:\n  enabled: false\nnux:\n  enabled: false" in path.read_text()
 
