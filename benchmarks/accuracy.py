@@ -76,8 +76,9 @@ def lei_folds(work: Path) -> None:
 
 
 def simulated_site(work: Path) -> None:
-    """every field model on a simulated site of the papers' size, standard profile, with interval coverage"""
+    """the field models on a simulated site of the papers' size, standard profile, with interval coverage"""
     site = simulated(work / "paper-size", PAPER_PATIENTS, seed=7, photo_patients=490)
+    (site / "arcuate.toml").write_text('[field]\nmodels = ["retinervenet", "tuned"]')
     print(f"{arcuate('run', site, '--only', 'field').seconds:.0f} s")
     for metric in ("mae", "coverage", "width"):
         print(metric, _metric(site, "field", metric).round(3).to_string(), sep="\n")

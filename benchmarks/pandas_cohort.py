@@ -1,6 +1,7 @@
 """The field study's cohort as a competent pandas script. Run: python pandas_cohort.py SITE OUT.parquet"""
 
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -47,4 +48,5 @@ def main(site: Path, out: str) -> None:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", pd.errors.PerformanceWarning)
     main(Path(sys.argv[1]), sys.argv[2])

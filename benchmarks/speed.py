@@ -146,9 +146,9 @@ def _profiles(site: Path, study: str, settings: str, goal: str) -> None:
     for profile in ("standard", "paper"):
         seconds = arcuate("run", site, "--only", study, "--profile", profile).seconds
         found[profile] = seconds, table(site, f"{study}_models").validation_mae[0]
+        epochs, training = table(site, "training_runs")[["epochs", "seconds"]].sum()
         print(
-            f"{profile}: {table(site, 'training_runs').epochs.sum():,} epochs, validation MAE {found[profile][1]:.3f}",
-            flush=True,
+            f"{profile}: {epochs:,.0f} epochs in {training:.0f} s, validation MAE {found[profile][1]:.3f}", flush=True
         )
     _ratio(
         f"{len(table(site, f'{study}_pairs')):,} pairs, whole process", found["paper"][0], found["standard"][0], goal
@@ -158,7 +158,7 @@ def _profiles(site: Path, study: str, settings: str, goal: str) -> None:
 
 def ensemble(work: Path) -> None:
     """the whole ensemble, `standard` against `paper`, on a small site: at the papers' size `paper` takes hours"""
-    site = simulated(work / "ensemble", 200, seed=14)
+    site = simulated(work / "ensemble", 120, seed=14)
     _profiles(site, "field", '[field]\nmodels = ["retinervenet_ensemble"]', "10×, validation MAE within 1%")
 
 
@@ -166,6 +166,18 @@ def rim_widths(work: Path) -> None:
     """all seven rim widths, `standard` against `paper`, on a small site and at 64 pixels for both"""
     site = simulated(work / "rims", 70, seed=15, photo_patients=70)
     _profiles(site, "photo", '[photo]\nmodels = ["resnet34"]\nimage_px = 64', "15×, MAE no worse")
+
+
+def photo_memory(work: Path) -> None:
+    """peak memory of reading, training and evaluating, as the photographs grow (at 64 pixels, for one epoch)"""
+    for source in (simulated(work / "photos", 150, seed=13, photo_patients=150), _paper_size(work)):
+        site = work / f"memory-{source.name}"
+        remove(site)
+        for feed in ("patients", "mrw", "photos"):
+            (site / "exports").mkdir(parents=True, exist_ok=True)
+            (site / "exports" / feed).symlink_to(source / "exports" / feed)
+        (site / "arcuate.toml").write_text('[photo]\nmodels = ["resnet34"]\nimage_px = 64\nmax_epochs = 1')
+        print(f"{arcuate('run', site).peak_gb:.2f} GB for {len(table(site, 'photo_pairs')):,} photographs", flush=True)
 
 
 def commands(work: Path) -> None:
@@ -210,6 +222,6 @@ if __name__ == "__main__":
     main(
         {
             part.__name__: part
-            for part in (cohort, dicom, retinervenet_epoch, resnet_epoch, ensemble, rim_widths, commands)
+            for part in (cohort, dicom, retinervenet_epoch, resnet_epoch, ensemble, rim_widths, photo_memory, commands)
         }
     )

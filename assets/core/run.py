@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from assets.core.errors import ArcuateError
-from assets.core.files import code_fingerprint, file_fingerprint, fingerprint, read_json, remove, write_json
+from assets.core.files import code_fingerprint, fingerprint, read_json, remove, write_json
 from assets.core.settings import Settings
 from assets.core.site import FEEDS, SIMULATED_MARKER, STUDIES, Site
 
@@ -102,9 +102,11 @@ class Run:
 
     @cached_property
     def lists(self) -> dict[str, str | None]:
-        """The fingerprint of each list that the user keeps."""
+        """Each of the user's lists, by size and time: a hash of a short list's content would give its ids away."""
         paths = {name: self.site.root / path for name, path in USER_LISTS.items()}
-        return {name: file_fingerprint(path) if path.exists() else None for name, path in paths.items()}
+        return {
+            name: fingerprint(export_file(path, name)[:3]) if path.exists() else None for name, path in paths.items()
+        }
 
     @cached_property
     def last_publication(self) -> dict[str, Any]:

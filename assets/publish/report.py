@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from assets.cohort.schemas import SHARED_REASONS
 from assets.core.files import write_json
 from assets.core.settings import Settings
-from assets.core.site import STUDIES
+from assets.core.site import SIMULATED_MARKER, STUDIES
 from assets.publish import display, headline, papers
 from assets.publish.cards import templates
 from assets.publish.describing import hide_small
@@ -123,6 +123,8 @@ def write(folder: Path, publication: dict[str, Any], settings: Settings, summari
         row["patients"] = _count(row["patients"], least)
 
     (out / "tables").mkdir(parents=True)
+    if publication["simulated"]:
+        (out / "tables" / SIMULATED_MARKER).write_text("These tables come from simulated data.\n")
     for name in summaries & {path.stem for path in folder.glob("tables/*.parquet")}:
         with (out / "tables" / f"{name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
             write_csv(file, stored[name].column_names, tables[name])
