@@ -13,8 +13,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/arcuate demo
 
+# Two test processes share the cores, so idle threads must not spin.
 test: install
-	$(BIN)/pytest -m "not slow" -n 2 --dist loadfile
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -m "not slow" -n 2 --dist loadfile
 
 test-slow: install
 	$(BIN)/pytest -m slow
