@@ -12,7 +12,7 @@ from assets.models.versions import Version
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+    return datetime.now(UTC).isoformat(timespec="milliseconds")  # versions are ordered by it
 
 
 def ledger(site: Site, study: str) -> dict[str, list[Any]]:
