@@ -124,7 +124,7 @@ class Run:
         pairing = [field_study.input, field_study.window_days, photo_study.target, photo_study.window_months]
         lists, least = self.lists, self.settings.evaluation.min_group_patients
         by_hand = [
-            [made for made in self.ledger(study).get("decisions", ()) if made["reason"].endswith("by hand")]
+            [made for made in self.site.ledger(study)["decisions"] if made["reason"].endswith("by hand")]
             for study in STUDIES
         ]
         return {f"exports/{feed}": fingerprint(files) for feed, files in self.files.items()} | {
@@ -144,10 +144,7 @@ class Run:
         others = {f"settings/{study}" for study in STUDIES if study != part}
         sources = {name: version for name, version in self.source_versions().items() if name not in others}
         code = [code_fingerprint(*packages) for packages in CODE.values()]
-        return fingerprint(sources, code, part != "cohort" and [self.ledger(part), self.models_held(part)])
-
-    def ledger(self, study: str) -> dict[str, Any]:
-        return read_json(self.site.ledger_file(study), {})
+        return fingerprint(sources, code, part != "cohort" and [self.site.ledger(part), self.models_held(part)])
 
     def models_held(self, study: str) -> list[str]:
         return sorted(path.name for path in (self.site.models / study).glob("*"))

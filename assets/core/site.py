@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from assets.core.errors import ArcuateError, log
 from assets.core.files import read_json, replacing, write_json
@@ -79,6 +80,10 @@ class Site:
     def ledger_file(self, study: str) -> Path:
         """The study's champions, and every decision about them."""
         return self.models / study / "champions.json"
+
+    def ledger(self, study: str) -> dict[str, list[Any]]:
+        """`line` is the champions that a rollback can reach, the current one last."""
+        return read_json(self.ledger_file(study), {"line": [], "decisions": []})
 
     def settings(self) -> Settings:
         return load_settings(self.root / "arcuate.toml")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from assets.core.errors import ArcuateError
-from assets.core.files import keep_only, read_json, remove, write_json
+from assets.core.files import keep_only, remove, write_json
 from assets.core.site import Site
 from assets.models import versions
 from assets.models.versions import Version
@@ -15,20 +15,15 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")  # versions are ordered by it
 
 
-def ledger(site: Site, study: str) -> dict[str, list[Any]]:
-    """`line` is the champions that a rollback can reach, the current one last."""
-    return read_json(site.ledger_file(study), {"line": [], "decisions": []})
-
-
 def champion(site: Site, study: str) -> Version | None:
-    line = ledger(site, study)["line"]
+    line = site.ledger(study)["line"]
     return versions.at(site, study, line[-1]) if line else None
 
 
 def record(
     site: Site, challenger: Version, promoted: bool, reason: str, line: list[str] | None = None, **evidence: Any
 ) -> None:
-    before = ledger(site, challenger.study)
+    before = site.ledger(challenger.study)
     decision = {
         "study": challenger.study,
         "decided_at": now(),
@@ -44,7 +39,7 @@ def record(
 
 
 def roll_back(site: Site, study: str) -> Version:
-    line = ledger(site, study)["line"][:-1]
+    line = site.ledger(study)["line"][:-1]
     if not line or not versions.at(site, study, line[-1]).folder.exists():
         raise ArcuateError(f"The {study} study has no earlier champion to go back to. Use --promote VERSION.")
     earlier = versions.at(site, study, line[-1])
@@ -59,7 +54,7 @@ def prune(site: Site, study: str, current: list[str], keep: int) -> None:
         by_model[version.about["model"], version.about["profile"]].append(version.id)
     kept = {
         *current,
-        *ledger(site, study)["line"][-keep - 1 :],
+        *site.ledger(study)["line"][-keep - 1 :],
         *(name for ids in by_model.values() for name in ids[-keep:]),
     }
     for name in {name for ids in by_model.values() for name in ids} - kept:
@@ -69,4 +64,4 @@ def prune(site: Site, study: str, current: list[str], keep: int) -> None:
 
 def is_by_hand(site: Site, study: str) -> bool:
     """Whether the last decision was a person's."""
-    return ledger(site, study)["decisions"][-1]["reason"].endswith("by hand")
+    return site.ledger(study)["decisions"][-1]["reason"].endswith("by hand")

@@ -3,7 +3,7 @@
 from assets.core.run import Run
 from assets.core.site import STUDIES
 from assets.core.step import Spec, Step
-from assets.models import champions, drift, promotion, schemas, training
+from assets.models import drift, promotion, schemas, training
 
 INPUT_FILES = {"field": (), "photo": ("photo_images",)}  # what else a study's pairs need to be read
 _TRAINS = {
@@ -19,7 +19,7 @@ def _steps(study: str) -> list[Step]:
         return run.source_versions()[f"settings/{study}"], run.models_held(study)
 
     def ledger(run: Run) -> object:
-        return champions.ledger(run.site, study), run.settings.promotion.model_dump()
+        return run.site.ledger(study), run.settings.promotion.model_dump()
 
     drift_spec = Spec(
         "New inputs against the champion's training data.", schemas.DRIFT, {"no_drift": False}, is_summary=True

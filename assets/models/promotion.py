@@ -71,7 +71,7 @@ def _return_to_task(site: Site, challenger: Version) -> None:
     """When the settings go back to an earlier input or target, so does the title to its last holder."""
     study, champion = challenger.study, champions.champion(site, challenger.study)
     if champion and champion.about["task"] != challenger.about["task"] and not champions.is_by_hand(site, study):
-        line = (versions.at(site, study, name) for name in reversed(champions.ledger(site, study)["line"]))
+        line = (versions.at(site, study, name) for name in reversed(site.ledger(study)["line"]))
         earlier = next(
             (one for one in line if one.folder.exists() and one.about["task"] == challenger.about["task"]), None
         )
@@ -87,10 +87,10 @@ def promote(run: Run, models: Table, pairs: Table, images: Table | None = None) 
         _return_to_task(site, challenger)
         champion = champions.champion(site, study)
         # A version gets one hearing, so that a rollback or a choice by hand stands until there is a new one.
-        if challenger.id not in [decision["challenger"] for decision in champions.ledger(site, study)["decisions"]]:
+        if challenger.id not in [decision["challenger"] for decision in site.ledger(study)["decisions"]]:
             champions.record(site, challenger, **_decide(run, challenger, champion, pairs, images))
         champions.prune(site, study, [row["model_version"] for row in listed], run.settings.promotion.keep_versions)
-    ledger = champions.ledger(site, study)
+    ledger = site.ledger(study)
     return Output(
         ledger["decisions"],
         facts={"champion": ledger["line"][-1]} if ledger["line"] else {},

@@ -63,7 +63,7 @@ def publish(
         "published_at": at,
         "simulated": site.is_simulated,
         "withdrawn": run.lists["withdrawn"],
-        "champions": {study: (run.ledger(study).get("line") or [""])[-1] for study in STUDIES},
+        "champions": {study: (site.ledger(study)["line"] or [""])[-1] for study in STUDIES},
         "records": {row["feed"]: row["records"] for row in feeds},
         "pairs": {study: store.require(site, f"{study}_pairs").version for study in STUDIES},
         "cohort": fingerprint([table.version for table in cohort]),
