@@ -11,6 +11,7 @@ from assets.core.errors import ArcuateError, log
 from assets.core.run import Run
 from assets.core.step import Spec, Step, materialize
 from assets.core.store import Table
+from assets.wiring.history import STEP_TAG
 from assets.wiring.resource import SiteResource, failure
 
 PREVIEW_ROWS = 100
@@ -106,7 +107,9 @@ def as_asset(step: Step) -> dg.AssetsDefinition:
         for check, blocks in spec.checks.items()
     ]
 
-    @dg.multi_asset(name=step.name, specs=specs, check_specs=checks, can_subset=len(specs) > 1)
+    @dg.multi_asset(
+        name=step.name, specs=specs, check_specs=checks, can_subset=len(specs) > 1, op_tags={STEP_TAG: step.name}
+    )
     def compute(context: dg.AssetExecutionContext, site: SiteResource) -> Iterator[dg.MaterializeResult]:
         handler, problem = _ToDagster(context), None
         log.addHandler(handler)

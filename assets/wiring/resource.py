@@ -14,9 +14,8 @@ from assets.core.errors import ArcuateError, make_safe, terminal
 from assets.core.run import Run
 from assets.core.site import Site
 from assets.publish.delivery import deliver
+from assets.wiring.history import claim_run, prune_runs
 from assets.wiring.sources import observe_sources
-
-KEPT_RUNS = 200
 
 
 def failure(error: ArcuateError) -> dg.Failure:
@@ -49,13 +48,12 @@ def _turn(site: Site, instance: dg.DagsterInstance, run_id: str) -> Iterator[Non
     site.close_to_others()
     own = site.warehouse / "runs" / run_id
     with _run_lock(site, run_id), site.lock():
-        for path in own.parent.glob("*"):
+        for path in own.parent.glob("*-*-*-*-*"):  # a run's id is a UUID
             if path != own and not is_alive(site, path.name):
                 if (dead := instance.get_run_by_id(path.name)) and not dead.is_finished:
                     instance.report_run_failed(dead, "The run's process died. The next run finishes its work.")
                 path.unlink(missing_ok=True)
-        for old in instance.get_run_ids()[KEPT_RUNS:]:
-            instance.delete_run(old)
+        prune_runs(instance, site)
         yield
         own.unlink(missing_ok=True)
 
@@ -88,6 +86,7 @@ class SiteResource(dg.ConfigurableResource):
             site, problem = None, None
             try:
                 site = self.begin().site
+                claim_run(context.instance, context.run, site)
                 stack.enter_context(_turn(site, context.instance, context.run.run_id))
                 self._run = self.begin()  # again: the wait may have been long
                 while self.wait_for_exports and (seconds := seconds_until_settled(self._run)) > 0:
