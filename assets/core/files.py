@@ -13,6 +13,7 @@ from typing import Any
 import xxhash
 
 CODE_SUFFIXES = (".py", ".sql", ".csv", ".jinja", ".css")
+DRAFT_SUFFIX = ".arcuate.draft"  # named for Arcuate, as a draft that a crash has left is removed unasked
 
 
 def remove(path: Path) -> None:
@@ -22,8 +23,12 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def is_draft(name: str) -> bool:
+    return name.startswith(".") and name.endswith(DRAFT_SUFFIX)
+
+
 def keep_only(folder: Path, names: Iterable[str]) -> None:
-    """Remove whatever else the folder holds."""
+    """Remove whatever else the folder holds. Only for a folder that users have no reason to open."""
     kept = set(names)
     for path in folder.glob("*"):
         if path.name not in kept:
@@ -47,7 +52,7 @@ def _flush(path: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Give a draft path for a file or a new folder, and rename it into place if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    draft = path.with_name(f".{path.name}.draft")
+    draft = path.with_name(f".{path.name}{DRAFT_SUFFIX}")
     remove(draft)
     try:
         yield draft

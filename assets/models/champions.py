@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from assets.core.errors import ArcuateError
-from assets.core.files import keep_only, remove, write_json
+from assets.core.files import is_draft, remove, write_json
 from assets.core.site import Site
 from assets.models import versions
 from assets.models.versions import Version
@@ -48,18 +48,24 @@ def roll_back(site: Site, study: str) -> Version:
 
 
 def prune(site: Site, study: str, current: list[str], keep: int) -> None:
-    """Keep the current versions, the champion and `keep` before it, and the newest `keep` of each model."""
+    """Keep the current versions, the champion and `keep` before it, and the newest `keep` of each model.
+
+    Whatever is not named as Arcuate names a version, such as a user's notes or copy, is left alone.
+    """
     by_model = defaultdict(list)
     for version in versions.stored(site, study):
-        by_model[version.about["model"], version.about["profile"]].append(version.id)
+        if versions.ID_PATTERN.fullmatch(version.id):
+            by_model[version.about["model"], version.about["profile"]].append(version.id)
     kept = {
         *current,
         *site.ledger(study)["line"][-keep - 1 :],
         *(name for ids in by_model.values() for name in ids[-keep:]),
     }
-    for name in {name for ids in by_model.values() for name in ids} - kept:
-        remove(site.models / study / name / "model.json")  # first, so that no half-removed version is listed
-    keep_only(site.models / study, {*kept, site.ledger_file(study).name})
+    for path in sorted((site.models / study).glob("*")):
+        if is_draft(path.name):
+            remove(path)
+        elif path.is_dir() and versions.ID_PATTERN.fullmatch(path.name) and path.name not in kept:
+            versions.delete(site, Version(path))
 
 
 def is_by_hand(site: Site, study: str) -> bool:

@@ -206,7 +206,7 @@ def models_of(run: Run, pairs: Table, splits: Table, images: Table | None = None
             name: version for name, version in current.items() if not (version.folder / "model.json").exists()
         }:
             for version in missing.values():
-                remove(version.folder)
+                versions.delete(run.site, version)
             _train(run, study, missing, pairs, images, shared)
     remove(run.site.private / "checkpoints" / study)
     listed: list[dict[str, Any]] = [

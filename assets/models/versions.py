@@ -1,5 +1,6 @@
 """Model versions: a folder each, of safetensors and JSON, whose model never changes once written."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,14 +12,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from assets.core.errors import ArcuateError
-from assets.core.files import read_json, replacing, write_json
+from assets.core.files import read_json, remove, replacing, write_json
 from assets.core.settings import unknown_name
 from assets.core.site import STUDIES, Site, refuse_newer
+from assets.core.tidying import remove_folder
 
 if TYPE_CHECKING:
     from torch import nn
 
 MODEL_FORMAT = 1
+ID_PATTERN = re.compile(r"[a-z0-9_]+-[0-9a-f]{10}")  # the model, and a fingerprint
+FILES = ("model.json", "weights.safetensors", "patients.parquet", "metrics.json", "card.md")
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,12 @@ def named(site: Site, version_id: str) -> Version:
             else "The site has no models yet. Run: arcuate run SITE"
         )
     return known[version_id]
+
+
+def delete(site: Site, version: Version) -> None:
+    if not version.folder.is_symlink():  # a link goes, and what it leads to stays whole
+        remove(version.folder / "model.json")  # first, so that no half-removed version is listed
+    remove_folder(site, version.folder, FILES)
 
 
 def save(version: Version, net: "nn.Module", about: dict[str, Any], fitted_on: pa.Table) -> None:

@@ -1,11 +1,13 @@
 """From a committed publication to the names that users open. Each move may be repeated, so any run can finish it."""
 
+import filecmp
 import shutil
 from pathlib import Path
 from typing import Any
 
-from assets.core.files import keep_only, read_json, remove, replacing, write_json
+from assets.core.files import is_draft, keep_only, read_json, remove, replacing, write_json
 from assets.core.site import Site
+from assets.core.tidying import remove_folder, set_aside
 
 
 def folder_of(site: Site, publication: dict[str, Any]) -> Path:
@@ -31,12 +33,39 @@ def build_registry(tables: Path, path: Path) -> None:
         database.execute("DETACH registry")
 
 
-def _point(link: Path, target: str) -> None:
+def _names_in(folder: Path) -> set[str]:
+    return {path.name for path in folder.iterdir()}
+
+
+def _point(site: Site, link: Path, target: str) -> None:
     """A link turns a whole folder over in one rename."""
     with replacing(link) as draft:
         draft.symlink_to(target)
-        if not link.is_symlink():  # a copy of the site may have made the link a folder
-            remove(link)
+        if link.is_symlink():
+            return
+        if link.is_dir():  # a copy of the site may have made the link a folder
+            remove_folder(site, link, _names_in(link.parent / target))
+        elif link.exists():
+            set_aside(site, link)
+
+
+def _make_room_for_the_first(site: Site) -> None:
+    """A folder that becomes a site may already hold a user's files under the names that Arcuate publishes."""
+    for path in (site.warehouse / "tables", site.reports / "tables"):
+        if path.exists() and not path.is_symlink():
+            set_aside(site, path)
+    page = site.reports / "index.html"
+    own_pages = site.reports.glob("history/*/index.html")
+    if page.exists() and not any(filecmp.cmp(page, own, shallow=False) for own in own_pages):
+        set_aside(site, page)
+
+
+def _remove_earlier(site: Site, folder: Path) -> None:
+    """What a user has saved in warehouse/tables lies, by the link, in the earlier publication's folder."""
+    for earlier in folder.parent.iterdir():
+        if earlier != folder and earlier.is_dir() and not is_draft(earlier.name):
+            remove_folder(site, earlier / "tables", _names_in(folder / "tables"))
+    keep_only(folder.parent, [folder.name])
 
 
 def is_delivered(site: Site, publication: dict[str, Any]) -> bool:
@@ -57,12 +86,14 @@ def deliver(site: Site) -> None:
         return
     folder, history = folder_of(site, publication), site.reports / "history" / publication["id"]
     registry = site.root / "registry.duckdb"
+    if not (site.warehouse / "delivered.json").exists():
+        _make_room_for_the_first(site)
     if not history.exists():
         with replacing(history) as draft:
             shutil.copytree(folder / "report", draft)
     if not (folder / "registry.duckdb").exists() and not registry.exists():
         build_registry(folder / "tables", folder / "registry.duckdb")
-    _point(site.warehouse / "tables", f"publications/{folder.name}/tables")
+    _point(site, site.warehouse / "tables", f"publications/{folder.name}/tables")
     if (folder / "registry.duckdb").exists():
         # An analyst's log belongs to the old file, and would be replayed onto the new one.
         if (log := registry.with_name("registry.duckdb.wal")).exists():
@@ -72,8 +103,8 @@ def deliver(site: Site) -> None:
         remove(folder / "registry.duckdb")
     with replacing(site.reports / "index.html") as draft:
         shutil.copyfile(folder / "report" / "index.html", draft)
-    _point(site.reports / "tables", f"history/{folder.name}/tables")
-    keep_only(folder.parent, [folder.name])
+    _point(site, site.reports / "tables", f"history/{folder.name}/tables")
+    _remove_earlier(site, folder)
     write_json(site.warehouse / "delivered.json", publication["id"])
 
 

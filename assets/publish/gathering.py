@@ -15,6 +15,7 @@ from assets.core.schema import arrow_schema
 from assets.core.site import Site
 from assets.core.step import Spec
 from assets.core.store import Table, write_parquet
+from assets.core.tidying import remove_private_figures
 from assets.publish import delivery
 
 MERGED = ("training_runs", "promotions")  # one table for both studies
@@ -62,7 +63,7 @@ def _carry_over(run: Run, study: str, specs: Specs, draft: Path, before: Path | 
     dropped = set()
     if study == "photo" and run.last_publication.get("withdrawn") != run.lists["withdrawn"]:
         dropped.add("photo_figures")  # they show single patients
-        remove(run.site.private / "figures")
+        remove_private_figures(run.site)
     pair_ids = _test_pair_ids(run.site, study)
     for name, spec in specs.items():
         table = read(before, name) if before and name not in dropped else arrow_schema(spec.schema).empty_table()

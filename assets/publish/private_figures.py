@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from assets.core.files import remove
 from assets.core.site import Site
+from assets.core.tidying import remove_private_figures
 from assets.models.samples import PhotoSample
 from assets.publish.drawing import canvas, save
 from assets.publish.metrics import Judge
@@ -61,7 +61,7 @@ def _gallery(
 
 def draw(site: Site, everyone: Judge, sample: PhotoSample, models: list[Scored]) -> dict[str, float | str]:
     """Write the figures, and give the cut-off for "abnormal" or the reason that there is none."""
-    remove(folder(site))
+    remove_private_figures(site)
     model = next((model for model in models if model.label == "resnet34"), models[0])
     observed = sample.column("global_um")
     errors = np.abs(model.predicted["global"][:, 0] - observed)

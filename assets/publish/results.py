@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import pyarrow.compute as pc
 
-from assets.core.files import remove
 from assets.core.run import Run
 from assets.core.store import Output, Table
+from assets.core.tidying import remove_private_figures
 from assets.models import samples
 from assets.models.samples import PhotoSample
 from assets.publish import cards, predictions
@@ -80,7 +80,7 @@ def photo_results(
 ) -> dict[str, Output]:
     study = _Study(run, stored, models, promotions, pairs, people)
     if not study.models:
-        remove(run.site.private / "figures")
+        remove_private_figures(run.site)
         return study.outputs({})
     from assets.publish import figures, photo_tables, private_figures
 

@@ -1,5 +1,6 @@
 """Simulated patients as export files, a few thousand at a time, with every kind of record that a rule excludes."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +8,8 @@ import pyarrow as pa
 import pyarrow.csv as pacsv
 
 from assets.core.errors import ArcuateError
-from assets.core.files import remove
 from assets.core.run import list_files
-from assets.core.site import FEEDS, SIMULATED_MARKER
+from assets.core.site import FEEDS, SIMULATED_MARKER, Site
 from ml import circle, grid
 from pipelines.simulator import eyes, photograph
 from pipelines.simulator.eyes import Rng, Visits
@@ -17,6 +17,7 @@ from pipelines.simulator.eyes import Rng, Visits
 PATIENTS_A_FILE = 1500
 PAPER_PATIENTS = 13_284
 PREFIX = "simulated"
+_SIMULATED_FILE = re.compile(rf"\w+/{PREFIX}-\d{{4}}\.csv|photos/{PREFIX}/\d{{4}}-\d{{5}}\.jpg")
 Columns = dict[str, np.ndarray]
 
 
@@ -173,6 +174,17 @@ def _write_part(
         _write(exports / "photos", name, photos)
 
 
+def _remove_earlier_simulation(site: Site) -> None:
+    """A file is a simulation's only if it has both the name and the marker beside it."""
+    names = [file.name for feed in FEEDS for file in list_files(site.exports / feed, feed)]
+    if not all(site.is_simulated and _SIMULATED_FILE.fullmatch(name) for name in names):
+        raise ArcuateError(f"{site.exports} already holds exports. Simulate into a new folder.")
+    if not site.is_simulated and site.publication_file.exists():
+        raise ArcuateError(f"{site.root} holds results from real exports. Simulate into a new folder.")
+    for name in names:
+        (site.exports / name).unlink()
+
+
 def simulate(site: Path, patients: int, seed: int = 0, photo_patients: int | None = None) -> None:
     """Write the exports. Files from an earlier simulation are replaced, and real ones are never touched."""
     exports, marker = site / "exports", site / "exports" / SIMULATED_MARKER
@@ -181,11 +193,7 @@ def simulate(site: Path, patients: int, seed: int = 0, photo_patients: int | Non
     label = f"Simulated, not real: {patients} patients, up to {photo_patients} with photographs, seed {seed}.\n"
     if marker.exists() and marker.read_text() == label:
         return
-    names = [file.name for feed in FEEDS for file in list_files(exports / feed, feed)]
-    if any(not name.split("/")[1].startswith(PREFIX) for name in names):
-        raise ArcuateError(f"{exports} already holds exports. Simulate into a new folder.")
-    for path in exports.glob(f"*/{PREFIX}*"):
-        remove(path)
+    _remove_earlier_simulation(Site(site))
     exports.mkdir(parents=True, exist_ok=True)
     marker.write_text("Simulated, not real: unfinished.\n")
     photo_visits = min(4.0, 4.0 * (patients / PAPER_PATIENTS) ** 2)
