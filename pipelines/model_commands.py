@@ -1,22 +1,24 @@
 """The commands that use trained models: `models`, `predict`, `evaluate` and `export`."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from assets.core.errors import ArcuateError
 from assets.core.files import replacing
-from assets.core.run import Run
+from assets.core.run import Run, list_files
 from assets.core.site import STUDIES, Site
 from assets.ingest.door import Door
 from assets.models import champions, versions
 from assets.publish.spreadsheet import write_csv
 from ml import grid
-from pipelines import console
+from pipelines import console, outputs
 
 if TYPE_CHECKING:
     from assets.models.prediction import Prediction
 
 SHOWN = 50
+DRAWING_NAME = re.compile(r"\d{4,}-O[DSU]\.png")
 
 
 def manage(site: Site, promote: str | None, rollback: str | None) -> None:
@@ -70,17 +72,44 @@ def _line(found: "Prediction") -> list[object]:
     return [found.file, found.row or "", found.eye or "", estimate, found.problem or ", ".join(found.flags)]
 
 
-def _require_free(site: Site, out: Path, inputs: list[Path]) -> None:
-    if out.is_dir() or out.resolve() in map(Path.resolve, inputs) or out.resolve().is_relative_to(site.exports):
-        raise ArcuateError(f"{out} is a folder, an input or under exports/. Write to another file.")
+def _is_estimates(path: Path) -> bool:
+    """Whether `predict --out` wrote this file, going by its header."""
+    with path.open("rb") as file:
+        header = file.readline(1000).rstrip().split(b",")
+    return header[:3] == [b"file", b"row", b"study"] and b"model_version" in header
+
+
+def _require_safe_outputs(site: Site, files: list[Path], out: Path | None, draw: Path | None) -> set[Path]:
+    """Refuse before the slow work. Give the real paths of what an earlier `predict` wrote to these places."""
+    earlier = []
+    if out:
+        outputs.require_safe_file(site, out, files, _is_estimates)
+        if out.exists():
+            earlier.append(out)
+    if draw:
+        from assets.publish.drawing import is_estimated_field
+
+        earlier += outputs.require_safe_folder(site, draw, DRAWING_NAME, is_estimated_field)
+    return set(map(outputs.real, earlier))
+
+
+def _without(files: list[Path], unwanted: set[Path]) -> list[Path]:
+    """The inputs, with each folder that holds an unwanted file replaced by its other files."""
+    kept = []
+    for path in files:
+        inside = [Path(file.name) for file in list_files(path, str(path))] if unwanted and path.is_dir() else []
+        wanted = [file for file in inside if outputs.real(file) not in unwanted]
+        kept += [path] if wanted == inside else wanted
+    return kept
 
 
 def predict(site: Site, files: list[Path], out: Path | None, draw: Path | None, eye: Any) -> None:
     from assets.models.prediction import FAR, Predictor
 
-    if out:
-        _require_free(site, out, files)
-    found = Predictor(site.root).predict(files, eye)
+    earlier_outputs = _require_safe_outputs(site, files, out, draw)
+    found = Predictor(site.root).predict(_without(files, earlier_outputs), eye)
+    if out:  # again, as only now is it known which images the tables list
+        outputs.require_not_input(out, {Path(one.file) for one in found})
     used = {
         one.model_version: versions.at(site, one.study, one.model_version)
         for one in found
@@ -97,9 +126,9 @@ def predict(site: Site, files: list[Path], out: Path | None, draw: Path | None, 
         console.say(
             f"Model {version.id}{', trained on simulated data' * version.about['simulated']}. For research only."
         )
-    if out:
+    if out and found:
         rows = list(map(_flat, found))
-        with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        with replacing(outputs.real(out)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             write_csv(file, list({name: None for row in rows for name in row}), rows)
         console.say(f"Wrote {len(rows):,} rows to {out}")
     if draw:
@@ -137,6 +166,6 @@ def export(site: Site, name: str, out: Path) -> None:
     version = champions.champion(site, name) if name in STUDIES else versions.named(site, name)
     if version is None:
         raise ArcuateError(f"The site has no {name} model yet. Train one: arcuate run SITE")
-    _require_free(site, out, [])
-    onnx_export.export(version, out)
+    outputs.require_safe_file(site, out, [], onnx_export.is_exported)
+    onnx_export.export(version, outputs.real(out))
     console.say(f"Wrote {version.id} to {out}")

@@ -11,9 +11,26 @@ from assets.models.versions import Version
 from ml import circle
 
 
-def export(version: Version, path: Path) -> None:
+def _require_onnx() -> None:
     if not find_spec("onnxscript"):
         raise ArcuateError('Exporting needs ONNX. In the checkout, run: pip install ".[onnx]"')
+
+
+def is_exported(path: Path) -> bool:
+    """Whether `export` wrote this file."""
+    _require_onnx()
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError:
+        return False
+    return {"version", "targets"} <= {entry.key for entry in model.metadata_props}
+
+
+def export(version: Version, path: Path) -> None:
+    _require_onnx()
     import torch
 
     from assets.ingest.readers.images import VIEW_PX

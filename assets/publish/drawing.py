@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image
 
 from assets.core.files import replacing
 from ml import grid
 
 INK, BLUE, ORANGE, GREY = "#1d2733", "#1f5f99", "#c8641e", "#8a96a3"
 DPI = 120
+FIELD_SIZE_IN = (12, 4)
 
 
 def canvas(width_in: float, height_in: float, simulated: bool, **layout: Any) -> tuple[Figure, Any]:
@@ -74,10 +76,20 @@ def on_grid(
     axes.axis("off")
 
 
+def is_estimated_field(path: Path) -> bool:
+    """Whether this file is a saved `estimated_field`, and not, say, a photograph with the same name."""
+    try:
+        with Image.open(path, formats=["PNG"]) as image:
+            size_px = tuple(inches * DPI for inches in FIELD_SIZE_IN)
+            return image.size == size_px and image.info.get("Software", "").startswith("Matplotlib")
+    except OSError:
+        return False
+
+
 def estimated_field(
     td_db: Sequence[Sequence[float]], md_db: Sequence[float], eye: str, caption: str, simulated: bool
 ) -> Figure:
-    figure, axes = canvas(12, 4, simulated, ncols=3)
+    figure, axes = canvas(*FIELD_SIZE_IN, simulated, ncols=3)
     values, lows, highs = np.array(td_db).T
     title = "{} estimated total deviation, dB\nMD {:.1f} ({:.1f} to {:.1f})".format(eye, *md_db)
     for one, shown, name in zip(
