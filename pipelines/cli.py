@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from assets.core.errors import ArcuateError, make_safe, terminal
+from assets.core.errors import ArcuateError, full_disk_error, make_safe, terminal
 from assets.core.run import Run
 from assets.core.site import Site
 from pipelines import console, scaffold
@@ -31,8 +31,11 @@ Eye = StrEnum("Eye", {"OD": "OD", "OS": "OS"})
 _logs: list[Path] = []  # where an unexpected error's details go, once a site is known
 
 
-def _open(path: Path) -> Site:
+def _open(path: Path, *, for_runs: bool = True) -> Site:
+    """A command that only uses a site's results works even on a path where Dagster cannot."""
     site = Site.open(path)
+    if for_runs:
+        scaffold.runnable_root(site.root)
     _logs.append(site.logs)
     return site
 
@@ -49,8 +52,9 @@ def demo(site: SitePath = Path("demo-site")) -> None:
     """Simulate a small registry, run everything, and print the headline metrics."""
     from pipelines.simulator.exports import simulate as write_exports
 
+    root = scaffold.runnable_root(site)
     console.say(f"Simulating {DEMO_PATIENTS} patients in {site}")
-    write_exports(site, DEMO_PATIENTS)
+    write_exports(root, DEMO_PATIENTS)
     scaffold.init(site, "quick")
     _run(_open(site), profile="quick")
     console.summary(_open(site), None)
@@ -73,7 +77,7 @@ def simulate(
     """Write synthetic exports."""
     from pipelines.simulator.exports import simulate as write_exports
 
-    write_exports(site, patients, seed, photo_patients)
+    write_exports(scaffold.runnable_root(site), patients, seed, photo_patients)
     scaffold.prepare_dagster(_open(site))
     console.say(f"Wrote simulated exports for {patients:,} patients. Next: arcuate run {site}")
 
@@ -115,7 +119,7 @@ def trace(site: SitePath, patient_id: str) -> None:
     """Say what became of each of one patient's records, and why."""
     from pipelines import inspection
 
-    console.say("\n".join(inspection.trace(Run.begin(_open(site)), patient_id)))
+    console.say("\n".join(inspection.trace(Run.begin(_open(site, for_runs=False)), patient_id)))
 
 
 @app.command()
@@ -127,7 +131,7 @@ def models(
     """List the model versions; promote one, or roll back."""
     from pipelines import model_commands
 
-    model_commands.manage(_open(site), promote, rollback and rollback.value)
+    model_commands.manage(_open(site, for_runs=False), promote, rollback and rollback.value)
 
 
 @app.command()
@@ -141,7 +145,7 @@ def predict(
     """Score new scans or photographs with the champions."""
     from pipelines import model_commands
 
-    model_commands.predict(_open(site), files, out, draw, eye and eye.value)
+    model_commands.predict(_open(site, for_runs=False), files, out, draw, eye and eye.value)
 
 
 @app.command()
@@ -165,7 +169,19 @@ def export(
     """Write a model as ONNX, with its scaling inside the graph."""
     from pipelines import model_commands
 
-    model_commands.export(_open(site), model, out)
+    model_commands.export(_open(site, for_runs=False), model, out)
+
+
+def _explain(error: Exception) -> ArcuateError:
+    if isinstance(error, ArcuateError):
+        return error
+    if full_disk := full_disk_error(error, "running the command"):
+        return full_disk
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return ArcuateError(f"{error.filename}: {error.strerror}. Mend that, and run again.")
+    if not _logs:  # no site is open, so there is no patient data to hide and nowhere to keep the details
+        raise error
+    return make_safe(error, _logs[-1], "running the command")
 
 
 def main() -> None:
@@ -175,11 +191,6 @@ def main() -> None:
     try:
         app()
     except Exception as error:
-        if isinstance(error, OSError) and error.filename and error.strerror:
-            safe = ArcuateError(f"{error.filename}: {error.strerror}. Mend that, and run again.")
-        elif isinstance(error, ArcuateError) or _logs:
-            safe = make_safe(error, _logs[-1] if _logs else Path(), "running the command")
-        else:
-            raise
+        safe = _explain(error)
         terminal.error("\n".join(filter(None, (str(safe), safe.detail))))
         sys.exit(1)

@@ -1,19 +1,25 @@
 """The files that a site starts with. None that exists is overwritten."""
 
+import glob
+import os
+import re
 from pathlib import Path
 
 from assets.core.errors import ArcuateError
 from assets.core.files import replacing
-from assets.core.site import FEEDS, Site
+from assets.core.site import FEEDS, Site, site_root
 
 LOCATION = "arcuate"
 WORKSPACE = (
     f"load_from:\n  - python_module:\n      module_name: pipelines.definitions\n      location_name: {LOCATION}\n"
 )
+# Dagster reads its folder's path as a pattern, where [ makes it miss dagster.yaml and turn telemetry on,
+# and as a URL, where ? and %20 send its databases elsewhere.
+_MISREAD = re.compile(r"[\[?]|%[0-9A-Fa-f]{2}")
 
 
 def _write_new(path: Path, text: str) -> None:
-    if not path.exists():
+    if not os.path.lexists(path):
         with replacing(path) as draft:
             draft.write_text(text, encoding="utf-8")
 
@@ -22,9 +28,30 @@ def _template(name: str) -> str:
     return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
+def _misread_part(site: Site) -> str | None:
+    home = str(site.dagster_home)
+    if found := _MISREAD.search(home):
+        return found.group()
+    if re.search("[\ud800-\udfff]", home):
+        return "bytes that are not UTF-8"
+    if "*" in home and set(glob.glob(home)) - {home}:  # noqa: PTH207  (as Dagster does: it would read both sites' settings)
+        return "*"
+    return None
+
+
+def runnable_root(path: Path) -> Path:
+    """The site's real path, if runs can work there. It need not exist yet."""
+    root = site_root(path)
+    if part := _misread_part(Site(root)):
+        raise ArcuateError(
+            f"{root} cannot be a site: Dagster misreads a path with {part} in it. "
+            "Rename that folder, or move the site. A link to it is not enough."
+        )
+    return root
+
+
 def prepare_dagster(site: Site) -> None:
-    if "[" in str(site.root):  # Dagster reads the path as a pattern, misses dagster.yaml, and turns telemetry on
-        raise ArcuateError(f"Dagster cannot find its settings under a path with [ in it. Rename {site.root}.")
+    runnable_root(site.root)
     site.close_to_others()
     _write_new(site.dagster_home / "dagster.yaml", _template("dagster.yaml"))
     _write_new(site.dagster_home / "workspace.yaml", WORKSPACE)
@@ -33,6 +60,7 @@ def prepare_dagster(site: Site) -> None:
 def init(root: Path, profile: str | None = None) -> Site:
     from assets.cohort.lists import DEFAULT_CODES
 
+    root = runnable_root(root)
     for feed in FEEDS:
         (root / "exports" / feed).mkdir(parents=True, exist_ok=True)
     site, settings = Site.open(root), _template("arcuate.toml")

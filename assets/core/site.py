@@ -3,13 +3,14 @@
 import hashlib
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from assets.core.errors import ArcuateError, log
+from assets.core.errors import NEEDS_LINUX, ArcuateError, log
 from assets.core.files import read_json, replacing, write_json
 from assets.core.settings import Settings, load_settings
 
@@ -24,13 +25,20 @@ def refuse_newer(what: str, found: int, known: int) -> None:
         raise ArcuateError(f"{what} has format {found}, and this Arcuate reads up to format {known}. Upgrade Arcuate.")
 
 
+def site_root(path: str | Path) -> Path:
+    """The real path of a site that may not exist yet."""
+    if sys.platform == "win32":
+        raise ArcuateError(NEEDS_LINUX)
+    return Path(path).expanduser().resolve()
+
+
 @dataclass(frozen=True)
 class Site:
     root: Path
 
     @classmethod
     def open(cls, root: str | Path) -> "Site":
-        site = cls(Path(root).expanduser().resolve())
+        site = cls(site_root(root))
         if not (site.exports.is_dir() or site.warehouse.is_dir()):
             raise ArcuateError(f"{root} has no exports folder. Check the path, or run: arcuate init {root}")
         refuse_newer("The warehouse", read_json(site._format_file, {}).get("format", 0), WAREHOUSE_FORMAT)
@@ -93,7 +101,8 @@ class Site:
         os.umask(0o077)
         for folder in (self.private, self.warehouse, self.reports):
             folder.mkdir(exist_ok=True)
-            folder.chmod(0o700)
+            if folder == self.private or not folder.is_symlink():  # a link may lead to a folder that others use
+                folder.chmod(0o700)
 
     @contextmanager
     def lock(self) -> Iterator[None]:
