@@ -14,8 +14,8 @@ WORKSPACE = (
     f"load_from:\n  - python_module:\n      module_name: pipelines.definitions\n      location_name: {LOCATION}\n"
 )
 # Dagster reads its folder's path as a pattern, where [ makes it miss dagster.yaml and turn telemetry on,
-# and as a URL, where ? and %20 send its databases elsewhere.
-_MISREAD = re.compile(r"[\[?]|%[0-9A-Fa-f]{2}")
+# and as a URL, where ? and %20 send its databases elsewhere. DuckDB takes a backslash for a slash.
+_MISREAD = re.compile(r"[\[?\\]|%[0-9A-Fa-f]{2}")
 
 
 def _write_new(path: Path, text: str) -> None:
@@ -44,7 +44,7 @@ def runnable_root(path: Path) -> Path:
     root = site_root(path)
     if part := _misread_part(Site(root)):
         raise ArcuateError(
-            f"{root} cannot be a site: Dagster misreads a path with {part} in it. "
+            f"{root} cannot be a site: Dagster or DuckDB would misread a path with {part} in it. "
             "Rename that folder, or move the site. A link to it is not enough."
         )
     return root

@@ -15,7 +15,7 @@ import duckdb
 import pytest
 
 import arcuate
-from assets.core.errors import KEPT_LOGS, ArcuateError, make_safe
+from assets.core.errors import KEPT_LOGS, ArcuateError, make_safe, terminal
 from assets.core.files import replacing
 from assets.core.site import Site
 from assets.core.tidying import FIGURE_FILES, remove_private_figures
@@ -288,11 +288,25 @@ def test_a_command_on_a_full_disk_says_so_and_works_once_there_is_room(edge, com
 
     arguments = {"run": [edge, "--only", "cohort"], "simulate": [edge.with_name("new"), "--patients", 20]}
     output = cli(command, *arguments.get(command, [edge]), ok=False, preexec_fn=limit)
-    assert "Free some space" in output and len(output.splitlines()) < 15
+    assert "Free some space" in output and "sqlite" not in output
     cli(command, *arguments.get(command, [edge]))
 
 
-@pytest.mark.parametrize("name", ["what?", "a%20b", "site [2]", os.fsdecode(b"caf\xe9")])
+@pytest.mark.slow
+def test_a_disk_that_is_full_only_while_dagster_records_one_event_is_named(edge, monkeypatch, caplog):
+    record = dg.DagsterInstance.handle_new_event
+
+    def record_or_fail(instance, event, **options):
+        if event.step_key == "raw_sap" and event.dagster_event_type == dg.DagsterEventType.ASSET_MATERIALIZATION:
+            raise sqlite3.OperationalError("database or disk is full")
+        record(instance, event, **options)
+
+    monkeypatch.setattr(dg.DagsterInstance, "handle_new_event", record_or_fail)
+    monkeypatch.setattr(terminal, "handlers", [caplog.handler])
+    assert not run_job(Site.open(edge), "cohort") and "Free some space" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["what?", "a%20b", "site [2]", "a\\b", os.fsdecode(b"caf\xe9")])
 @pytest.mark.parametrize("command", ["init", "simulate", "demo", "check", "run", "ui"])
 def test_a_path_that_dagster_misreads_is_refused_before_anything_is_written(tmp_path, name, command):
     root = tmp_path / name / "site"
