@@ -21,29 +21,41 @@ BOUNDS_DEG = {
     "s": (45, 135),
     "i": (225, 315),
 }
+# Spectralis's classic circle has the bounds above. Its Glaucoma Module (GMPE) has a wider nasal sector.
+LAYOUTS = {
+    "classic": BOUNDS_DEG,
+    "gmpe": BOUNDS_DEG | {"ts": (45, 85), "ns": (85, 125), "n": (125, 235), "ni": (235, 275), "ti": (275, 315)},
+}
 
 
 @cache
-def _averaging(names: tuple[str, ...]) -> np.ndarray:
-    bounds = np.array([BOUNDS_DEG[name] for name in names])
-    inside = (ANGLE_DEG[:, None] - bounds[:, 0]) % 360 < bounds[:, 1] - bounds[:, 0]
-    return inside / inside.sum(0)
+def _inside(names: tuple[str, ...], layout: str) -> np.ndarray:
+    """Whether each of the 768 points lies in each of these sectors."""
+    bounds = np.array([LAYOUTS[layout][name] for name in names])
+    return (ANGLE_DEG[:, None] - bounds[:, 0]) % 360 < bounds[:, 1] - bounds[:, 0]
 
 
-def sector_means(profiles_um: np.ndarray) -> dict[str, np.ndarray]:
-    """The global, sector and quadrant means. Every bound falls on a multiple of 45°."""
-    eighths = profiles_um.reshape(-1, 8, POINTS // 8).mean(-1).astype(np.float64)
-    return {
-        name: eighths[:, np.arange(first // 45, last // 45) % 8].mean(-1) for name, (first, last) in BOUNDS_DEG.items()
-    }
+def sector_weights(layout: str) -> np.ndarray:
+    """Each of the six sectors' share of the circle, by which the device makes its global mean."""
+    return np.array([LAYOUTS[layout][name][1] - LAYOUTS[layout][name][0] for name in SECTORS]) / 360
 
 
-def from_sectors(means_um: Mapping[str, np.ndarray]) -> np.ndarray:
+def sector_means(profiles_um: np.ndarray, layout: str = "classic") -> dict[str, np.ndarray]:
+    """The global, sector and quadrant means. `n` is the layout's nasal sector."""
+    inside = _inside(tuple(BOUNDS_DEG), layout)
+    # Summing each stretch between two bounds once is far faster than a sum for each sector.
+    starts = np.flatnonzero(np.r_[True, (inside[1:] != inside[:-1]).any(1)])
+    sums = np.add.reduceat(profiles_um, starts, axis=1).astype(np.float64) @ inside[starts]
+    return dict(zip(BOUNDS_DEG, (sums / inside.sum(0)).T, strict=True))
+
+
+def from_sectors(means_um: Mapping[str, np.ndarray], layout: str = "classic") -> np.ndarray:
     """Profiles that run straight from one sector's centre to the next and keep each sector's mean."""
     names = tuple(means_um)
-    centres = [sum(BOUNDS_DEG[name]) / 2 for name in names]
+    centres = [sum(LAYOUTS[layout][name]) / 2 for name in names]
     tents = np.stack([np.interp(ANGLE_DEG, centres, unit, period=360) for unit in np.eye(len(names))])
-    basis = np.linalg.solve(tents @ _averaging(names), tents)
+    inside = _inside(names, layout)
+    basis = np.linalg.solve(tents @ (inside / inside.sum(0)), tents)
     return (np.stack(list(means_um.values()), -1) @ basis).astype(np.float32)
 
 

@@ -41,6 +41,8 @@ def _rows(spans: dict[int, tuple[int, int]]) -> list[tuple[int, int]]:
 
 XY_24_2 = _rows({21: (-9, 9), 15: (-15, 15), 9: (-21, 21), 3: (-27, 21)})
 XY_30_2 = _rows({27: (-9, 9), 21: (-15, 15), 15: (-21, 21), 9: (-27, 27), 3: (-27, 27)})
+# Where each point comes from when every row is written backwards, as a left eye's printout has it.
+MIRRORED_24_2 = [XY_24_2.index(xy) for xy in sorted(XY_24_2, key=lambda xy: (-xy[1], -xy[0]))]
 KEPT = np.array(POINTS) - 1  # where the 52 stand among the 54
 
 

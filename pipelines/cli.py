@@ -23,6 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 SitePath = Annotated[Path, typer.Argument(metavar="SITE", help="The registry's folder.")]
+AcceptShrink = Annotated[bool, typer.Option("--accept-shrink", help="Go on though a feed or a list has shrunk.")]
 Only = StrEnum("Only", ["cohort", "field", "photo"])
 Profile = StrEnum("Profile", ["quick", "standard", "paper"])
 Study = StrEnum("Study", ["field", "photo"])
@@ -83,15 +84,12 @@ def simulate(
 
 
 @app.command()
-def check(site: SitePath) -> None:
-    """Read the exports, and say what was recognised and what was not, by file and row."""
-    from pipelines import inspection
+def check(site: SitePath, accept_shrink: AcceptShrink = False) -> None:
+    """Say what was recognised and what was not, by file and row, and whether a run would stop. It publishes nothing."""
+    from pipelines import checking
 
-    opened = _open(site)
-    with opened.lock():
-        lines, is_sound = inspection.check(Run.begin(opened))
-    console.say("\n".join(lines))
-    raise typer.Exit(0 if is_sound else 1)
+    if not checking.check(_open(site), accept_shrink):
+        raise ArcuateError("A run would stop, for the reasons above.")
 
 
 @app.command()
@@ -99,7 +97,7 @@ def run(
     site: SitePath,
     only: Annotated[Only | None, typer.Option(help="Stop after the pairs and splits, or train one study.")] = None,
     profile: Annotated[Profile | None, typer.Option(help="How hard to train. The default is standard.")] = None,
-    accept_shrink: Annotated[bool, typer.Option("--accept-shrink", help="Go on though a feed has shrunk.")] = False,
+    accept_shrink: AcceptShrink = False,
 ) -> None:
     """Build what has changed, and publish."""
     _run(_open(site), only and only.value, profile and profile.value, accept_shrink)
@@ -117,9 +115,9 @@ def ui(site: SitePath, port: Annotated[int, typer.Option(min=1, max=65535)] = 30
 @app.command()
 def trace(site: SitePath, patient_id: str) -> None:
     """Say what became of each of one patient's records, and why."""
-    from pipelines import inspection
+    from pipelines import tracing
 
-    console.say("\n".join(inspection.trace(Run.begin(_open(site, for_runs=False)), patient_id)))
+    console.say("\n".join(tracing.trace(Run.begin(_open(site, for_runs=False)), patient_id)))
 
 
 @app.command()

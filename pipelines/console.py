@@ -67,9 +67,13 @@ def headline(study: str, metrics: list[dict[str, Any]]) -> None:
 def summary(site: Site, only: str | None) -> None:
     import pyarrow.parquet as pq
 
+    from assets.cohort.losses import heavy_losses
+
     publication, tables = read_json(site.publication_file), site.warehouse / "tables"
     counts = [f"{pq.read_metadata(tables / f'{study}_pairs.parquet').num_rows:,} {study} pairs" for study in STUDIES]
     say(f"\nCohort{' (simulated data)' * publication['simulated']}: {' and '.join(counts)}.")
+    for loss in heavy_losses(pq.ParquetFile(tables / "attrition.parquet").read().to_pylist()):
+        say(loss)
     for study in STUDIES:
         if only in (None, study):
             headline(study, pq.ParquetFile(tables / f"{study}_metrics.parquet").read().to_pylist())

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from assets.core.errors import ArcuateError
 from assets.core.files import replacing
-from assets.core.run import Run, list_files
+from assets.core.listing import list_files
+from assets.core.run import Run
 from assets.core.site import STUDIES, Site
-from assets.ingest.door import Door
+from assets.ingest.identity.resolver import IdentityResolver
 from assets.models import champions, versions
 from assets.publish.spreadsheet import write_csv
 from ml import grid
@@ -34,7 +35,7 @@ def manage(site: Site, promote: str | None, rollback: str | None) -> None:
     stored = {study: versions.stored(site, study) for study in STUDIES}
     if not any(stored.values()):
         return console.say("There are no models yet. Train some: arcuate run SITE")
-    withdrawn = Door.of(Run.begin(site)).withdrawn_keys()
+    withdrawn = IdentityResolver.of(Run.begin(site)).withdrawn_keys()
     for study in filter(stored.get, STUDIES):
         champion, rows = champions.champion(site, study), []
         for version in stored[study]:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from assets.core.errors import ArcuateError
-from assets.core.run import USER_LISTS, is_stray
+from assets.core.listing import is_hidden
+from assets.core.run import USER_LISTS
 from assets.core.site import FEEDS, Site
 
 # What a run reads, replaces or clears, whether or not it is there yet.
@@ -18,6 +19,7 @@ RESERVED = (
     "registry.duckdb",
     "registry.duckdb.wal",
     "private/pseudonym.key",
+    "private/lists.json",
     "private/published_states.json",
     "private/registry.duckdb.wal.old",
     "private/cache",
@@ -60,7 +62,7 @@ def _entries_under(folder: Path, seen: set[Path]) -> Iterator[os.DirEntry[str]]:
         return
     for entry in entries:
         yield entry
-        if not is_stray(entry.name) and (entry.is_symlink() or entry.is_dir()):
+        if not is_hidden(entry.name) and (entry.is_symlink() or entry.is_dir()):
             yield from _entries_under(Path(entry.path), seen)
 
 

@@ -37,6 +37,11 @@ def _explain_dagsters_own_failures(site: Site, result: "dg.ExecuteInProcessResul
             terminal.error("%s", make_safe(RuntimeError(error.to_string()), site.logs, "recording the run"))
 
 
+def require_exports(run: Run) -> None:
+    if not any(run.files.values()) and not run.last_publication:
+        raise ArcuateError(f"There are no exports. Put them in {run.site.exports}, in the folders {', '.join(FEEDS)}.")
+
+
 def is_up_to_date(run: Run, only: str | None) -> bool:
     parts = {"cohort", *([only] if only else STUDIES)}
     return run.is_published(parts) and is_delivered(run.site, run.last_publication)
@@ -49,8 +54,7 @@ def run_job(site: Site, only: str | None = None, profile: str | None = None, acc
         run = Run.begin(site, profile)
         if run.misplaced():
             log.warning("What lies in exports/ outside the feeds is not read. `arcuate check SITE` names them.")
-        if not any(run.files.values()) and not run.last_publication:
-            raise ArcuateError(f"There are no exports. Put them in {site.exports}, in the folders {', '.join(FEEDS)}.")
+        require_exports(run)
         site.key()
         if is_up_to_date(run, only):
             log.info("Nothing has changed since the last run.")

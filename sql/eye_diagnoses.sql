@@ -9,17 +9,11 @@ WITH coded AS (
                 WHEN '1' THEN 'OD' WHEN '2' THEN 'OS' ELSE 'OU'
             END
         ) AS eye,
-        NOT regexp_matches(code, '^(H400|3650|H4723|37714|Z83511|V1911)') AS is_glaucoma
+        NOT regexp_matches(code, '^(H400|3650|Z83511|V1911)') AS is_glaucoma
     FROM raw_diagnoses
-    WHERE set_aside IS NULL AND regexp_matches(code, '^(H40|H42|Q150|365|7432|H4723|37714|Z83511|V1911)')
+    WHERE set_aside IS NULL AND system = 'ICD' AND regexp_matches(code, '^(H40|H42|Q150|365|7432|H4723|37714|Z83511|V1911)')
 ),
-judged AS (
-    SELECT
-        patient_key, eye, date, time_s, content,
-        coalesce(psd_p_percent > 0 AND psd_p_percent <= 5, false) OR coalesce(ght = 'outside', false) AS is_abnormal
-    FROM photo_sap
-    WHERE exclusion IS NULL AND (psd_p_percent IS NOT NULL OR ght IS NOT NULL)
-),
+judged AS (FROM photo_sap WHERE exclusion IS NULL AND is_abnormal IS NOT NULL),
 fields AS (
     SELECT patient_key, eye, bool_or(is_abnormal) AS any_abnormal, min(date) FILTER (is_confirmed) AS defect_date
     FROM (

@@ -26,6 +26,7 @@ SELECT
     sap_id,
     scan.content,
     scan.global_um, scan.t_um, scan.ts_um, scan.ns_um, scan.n_um, scan.ni_um, scan.ti_um, scan.s_um, scan.i_um,
+    scan.sector_layout,
     scan.part AS rnfl_part,
     scan.slot AS rnfl_slot,
     field.part,

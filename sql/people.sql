@@ -1,26 +1,33 @@
 -- Everyone who is tested or listed. Birth dates come from the patients feed, or from the tests if there is none.
-WITH mentions AS (
-    SELECT patient_key, loose_key, split, birth_date, sex, race, ethnicity, true AS is_listed
+WITH tests AS (
+    SELECT patient_key, split, birth_date, issuer, date, age_years, set_aside FROM raw_sap
+    UNION ALL SELECT patient_key, split, birth_date, issuer, date, age_years, set_aside FROM raw_rnfl
+    UNION ALL SELECT patient_key, split, birth_date, issuer, date, age_years, set_aside FROM raw_mrw
+    UNION ALL SELECT patient_key, split, birth_date, issuer, date, age_years, set_aside FROM raw_photos
+),
+mentions AS (
+    SELECT patient_key, split, birth_date, issuer, sex, race, ethnicity, true AS is_listed
     FROM raw_patients WHERE set_aside IS NULL
     UNION ALL BY NAME
-    SELECT patient_key, loose_key, split, birth_date, year(date) - age_years AS birth_year, true AS is_tested
-    FROM (
-        SELECT patient_key, loose_key, split, birth_date, date, age_years, set_aside FROM raw_sap
-        UNION ALL SELECT patient_key, loose_key, split, birth_date, date, age_years, set_aside FROM raw_rnfl
-        UNION ALL SELECT patient_key, loose_key, split, birth_date, date, age_years, set_aside FROM raw_mrw
-        UNION ALL SELECT patient_key, loose_key, split, birth_date, date, age_years, set_aside FROM raw_photos
-    )
-    WHERE set_aside IS NULL
+    SELECT
+        patient_key, split, true AS is_tested,
+        issuer AS test_issuer,
+        CASE WHEN NOT $has_patients_feed THEN birth_date END AS birth_date,
+        CASE WHEN age_years <= $max_age_years THEN year(date) - age_years END AS birth_year
+    FROM tests WHERE set_aside IS NULL
 ),
 merged AS (
     SELECT
         patient_key,
-        min(loose_key) AS loose_key,
         min(split) AS split,
         min(birth_date) AS birth_date,
         -- Ages that disagree by years betray two people under one id, as two birth dates do.
         coalesce(min(birth_date) < max(birth_date), false)
             OR coalesce(max(birth_year) - min(birth_year) > 2, false) AS has_two_births,
+        -- Ids that the crosswalk links may each have their own issuer.
+        CASE WHEN min(issuer) = max(issuer) AND patient_key NOT IN (FROM linked) THEN min(issuer) END AS issuer,
+        coalesce(min(coalesce(issuer, test_issuer)) < max(coalesce(issuer, test_issuer)), false)
+            AND patient_key NOT IN (FROM linked) AS has_two_issuers,
         CASE WHEN min(sex) = max(sex) THEN min(sex) END AS sex,
         min(race) AS race,
         min(ethnicity) AS ethnicity,

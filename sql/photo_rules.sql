@@ -1,9 +1,10 @@
--- The rules for a photograph. None is out for its quality.
+-- The rules for a photograph. None is out for its quality. An image of another type is already set aside.
 SELECT
-    patient_key, eye, date, time_s, age_years, content, set_aside, file, row, views, stereo,
+    patient_key, eye, date, time_s, age_years, content, set_aside, file, row, views, stereo, birth_date, issuer,
+    unknown_words, mean_rgb, has_burned_in_text,
     NULL::DOUBLE AS diameter_mm,
     pixels AS signature,
     hash(age_years) AS rest,
     stereo::INT AS preference,
-    CASE WHEN is_colour = false OR eye = 'OU' THEN 'photo_type' END AS fault
+    CASE WHEN eye = 'OU' THEN 'photo_type' END AS fault
 FROM raw_photos

@@ -1,9 +1,16 @@
 -- The rules for a visual field. The field study takes a rate at its limit; the photo study ($strict) does not.
 SELECT
-    patient_key, eye, date, time_s, age_years, content, set_aside, file, row, part, slot,
+    patient_key, eye, date, time_s, age_years, content, set_aside, file, row, part, slot, birth_date, issuer,
+    unknown_words, pattern, strategy, stimulus, fixation_losses_percent, false_positives_percent, td_points, sens_points,
     md_db, psd_db, psd_p_percent, ght, sens_29_db, sens_35_db,
     td_points = 52 AS has_td,
     sens_points = 52 AS has_sens,
+    CASE
+        WHEN (psd_p_percent > 0 AND psd_p_percent <= 5) OR ght = 'outside' THEN true
+        -- A word that was not recognised may have said "abnormal". A code that no source explains says nothing.
+        WHEN regexp_matches(unknown_words, '(?m)^(psd_p=|ght=.*\pL)') THEN NULL
+        WHEN psd_p_percent IS NOT NULL OR ght IS NOT NULL THEN false
+    END AS is_abnormal,
     NULL::DOUBLE AS diameter_mm,
     NULL::UBIGINT AS signature,
     hash(psd_db, psd_p_percent, ght, peak_sens_db, age_years) AS rest,
@@ -12,11 +19,11 @@ SELECT
         + 4 * (psd_p_percent IS NOT NULL)::INT + 2 * (sens_points = 52)::INT + (psd_db IS NOT NULL)::INT AS preference,
     CASE
         WHEN NOT (coalesce(pattern, '24-2') IN ('24-2', '24-2C') OR (pattern = '30-2' AND $crop_30_2))
-            OR strategy = 'other' OR stimulus = 'other' THEN 'field_type'
+            OR strategy NOT IN ('standard', 'fast', 'faster') OR stimulus <> 'III' THEN 'field_type'
         WHEN fixation_losses_percent > $max_fixation_losses_percent
-            OR false_positives_percent > $max_false_positives_percent THEN 'unreliable'
-        WHEN $strict AND (fixation_losses_percent = $max_fixation_losses_percent
-            OR false_positives_percent = $max_false_positives_percent) THEN 'unreliable'
+            OR ($strict AND fixation_losses_percent = $max_fixation_losses_percent) THEN 'fixation_losses'
+        WHEN false_positives_percent > $max_false_positives_percent
+            OR ($strict AND false_positives_percent = $max_false_positives_percent) THEN 'false_positives'
         -- SITA Faster runs no fixation trials by default.
         WHEN false_positives_percent IS NULL
             OR (fixation_losses_percent IS NULL AND strategy IS DISTINCT FROM 'faster') THEN 'reliability_unknown'

@@ -1,21 +1,33 @@
 -- The rules for an OCT scan. $needs is what the study takes from it: 'profile', 'sectors' or 'targets'.
 WITH scans AS (
     SELECT
-        *,
+        * REPLACE (coalesce(sector_layout, 'gmpe') AS sector_layout),  -- only the Glaucoma Module measures rim width
         t_um + ts_um + ns_um + n_um + ni_um + ti_um IS NOT NULL AS has_sectors,
         t_um + s_um + n_um + i_um IS NOT NULL AS has_quadrants
     FROM (FROM raw_scans UNION ALL BY NAME FROM every_scan_column)
 ),
--- A photo model has one set of outputs: the six sectors, unless more scans have only quadrants.
--- Test patients have no vote.
+-- A photo model has one set of outputs: the six sectors, unless more scans have only quadrants. They have one
+-- layout: that of most scans with no profile to average again, or else of most scans. Test patients have no vote.
 targets AS (
-    SELECT count(*) FILTER (has_sectors) >= count(*) FILTER (has_quadrants AND NOT has_sectors) AS by_sector
+    SELECT
+        count(*) FILTER (has_sectors) >= count(*) FILTER (has_quadrants AND NOT has_sectors) AS by_sector,
+        coalesce(
+            avg((sector_layout = 'gmpe')::INT) FILTER (has_sectors AND profile IS NULL),
+            avg((sector_layout = 'gmpe')::INT)
+        ) AS gmpe_share
     FROM scans WHERE set_aside IS NULL AND split IS DISTINCT FROM 'test'
 )
 SELECT
-    patient_key, eye, date, time_s, age_years, content, set_aside, file, row, part, slot,
-    quality_db, diameter_mm, global_um, t_um, ts_um, ns_um, n_um, ni_um, ti_um, s_um, i_um,
+    patient_key, eye, date, time_s, age_years, content, set_aside, file, row, part, slot, birth_date, issuer,
+    unknown_words, quality_db, diameter_mm, unsegmented_fraction, sector_layout,
+    global_um, t_um, ts_um, ns_um, n_um, ni_um, ti_um, s_um, i_um,
     by_sector,
+    CASE
+        WHEN gmpe_share IS NULL THEN sector_layout
+        WHEN by_sector AND gmpe_share > 0.5 THEN 'gmpe'
+        ELSE 'classic'
+    END AS target_layout,
+    profile IS NOT NULL AS has_profile,
     profile AS signature,
     hash(global_um, t_um, ts_um, ns_um, n_um, ni_um, ti_um, s_um, i_um, age_years) AS rest,
     1000 * (profile IS NOT NULL)::INT + coalesce(quality_db, 0) - coalesce(unsegmented_fraction, 0) AS preference,
@@ -26,9 +38,12 @@ SELECT
         -- Without a profile, a scan is judged on the sector means that the device gave.
         WHEN unsegmented_fraction > $max_unsegmented_fraction
             AND (profile IS NOT NULL OR NOT (has_sectors OR has_quadrants)) THEN 'unsegmented'
+        WHEN coalesce(global_um, list_avg([t_um, ts_um, ns_um, n_um, ni_um, ti_um, s_um, i_um]))
+            NOT BETWEEN $least_um AND $most_um THEN 'implausible'
         WHEN $needs = 'profile' AND profile IS NULL THEN 'missing_values'
         WHEN $needs = 'sectors' AND NOT (has_sectors OR has_quadrants) THEN 'missing_values'
         WHEN $needs = 'targets' AND (global_um IS NULL OR NOT if(by_sector, has_sectors, has_quadrants))
             THEN 'missing_values'
+        WHEN $needs = 'targets' AND by_sector AND profile IS NULL AND sector_layout <> target_layout THEN 'other_layout'
     END AS fault
 FROM scans, targets

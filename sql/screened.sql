@@ -1,7 +1,33 @@
 -- Every record of a feed with the first reason, if any, that excludes it. Nothing is deleted.
--- `records` comes from the feed's own rules, which give `fault`, `preference`, `signature` and `rest`, a hash of
+-- `ruled` comes from the feed's own rules, which give `fault`, `preference`, `signature` and `rest`, a hash of
 -- the values that `content` leaves out, so that no tie falls to the order of files or rows.
-WITH exams AS (
+WITH issuers AS (SELECT issuer, count(*) AS records FROM ruled WHERE issuer IS NOT NULL GROUP BY issuer),
+usual_issuer AS (SELECT issuer FROM issuers WHERE 2 * records > (SELECT sum(records) FROM issuers)),
+compared AS (
+    SELECT
+        ruled.*,
+        ruled.birth_date AS own,
+        CASE WHEN $compare_birth_dates AND NOT has_two_births THEN people.birth_date END AS theirs,
+        -- A birth date that is known only to the year or the month is written as its first or last day.
+        own = theirs
+            OR (year(own) = year(theirs) AND (strftime(own, '%m%d') IN ('0101', '1231')
+                OR strftime(theirs, '%m%d') IN ('0101', '1231')))
+            OR (last_day(own) = last_day(theirs) AND (1 IN (day(own), day(theirs)) OR last_day(own) IN (own, theirs)))
+            AS has_same_birth,
+        ruled.issuer <> people.issuer AS has_other_issuer,
+        -- Devices name the issuer in their own ways, so two names alone prove nothing.
+        has_two_issuers AND ruled.issuer NOT IN (FROM usual_issuer) AND ruled.issuer IS NOT NULL AS has_odd_issuer
+    FROM ruled LEFT JOIN people USING (patient_key)
+),
+-- Another person's record is out first, so that it cannot displace the patient's own as a duplicate.
+records AS (
+    SELECT * REPLACE (coalesce(set_aside, CASE
+        WHEN NOT has_same_birth OR coalesce(has_other_issuer, has_odd_issuer AND has_same_birth IS NULL)
+        THEN 'other_person'
+    END) AS set_aside)
+    FROM compared
+),
+exams AS (
     SELECT patient_key, eye, date, time_s, arg_min(diameter_mm, (abs(diameter_mm - $circle_mm), diameter_mm)) AS nearest_mm
     FROM records
     WHERE set_aside IS NULL AND diameter_mm IS NOT NULL AND fault IS DISTINCT FROM 'scan_type'
@@ -44,9 +70,9 @@ shared AS (
 aged AS (
     SELECT
         tests.* REPLACE (coalesce(
-            year(date) - year(birth_date)
-                - (100 * month(date) + day(date) < 100 * month(birth_date) + day(birth_date))::INT,
-            floor(age_years)
+            year(date) - year(people.birth_date)
+                - (100 * month(date) + day(date) < 100 * month(people.birth_date) + day(people.birth_date))::INT,
+            CASE WHEN set_aside IS NULL THEN floor(age_years) END
         )::INT AS age_years),
         split, is_known, has_other_disease, has_two_births
     FROM tests LEFT JOIN people USING (patient_key)
@@ -69,7 +95,7 @@ SELECT
               AND coalesce(excluded.date = aged.date, true)
         ) THEN 'manual_review'
         WHEN has_two_births THEN 'two_birth_dates'
-        WHEN age_years IS NULL THEN 'age_unknown'
+        WHEN age_years IS NULL OR age_years > $max_age_years THEN 'age_unknown'
         WHEN age_years < $min_age_years THEN 'under_age'
         WHEN diameter_mm <> nearest_mm THEN 'other_circle'
         ELSE fault

@@ -19,8 +19,10 @@ from assets.core import store
 from assets.core.run import Run
 from assets.core.site import Site
 from assets.core.step import materialize
-from assets.ingest import feed
-from assets.ingest.door import Door
+from assets.ingest.feed import Feed
+from assets.ingest.identity.resolver import IdentityResolver
+from assets.ingest.readers.pixels import read_image
+from assets.ingest.readers.views import views_of
 from assets.publish.defs import STEPS, steps_for
 from ml import grid
 from pipelines.simulator.exports import simulate
@@ -73,14 +75,14 @@ def build(site, only="cohort", until=None, **options):
     return run
 
 
-def raw(site, name):
-    (table,) = materialize(begin(site), next(step for step in STEPS if step.name == f"raw_{name}"))
+def raw(site, name, **options):
+    (table,) = materialize(begin(site, **options), next(step for step in STEPS if step.name == f"raw_{name}"))
     return table
 
 
 def parsed(site, name):
     """A feed's rows, with their source ids."""
-    return feed.read(begin(site), name).rows.sort_by([("file", "ascending"), ("row", "ascending")])
+    return Feed.of(begin(site), name).read().records.sort_by([("file", "ascending"), ("row", "ascending")])
 
 
 def stored(site, name):
@@ -97,8 +99,8 @@ def sql(site, text):
 
 
 def key_of(site):
-    door = Door.of(begin(site))
-    return lambda patient_id: door.pseudonym(door.person(patient_id))
+    resolver = IdentityResolver.of(begin(site))
+    return lambda patient_id: resolver.pseudonym(resolver.person(patient_id))
 
 
 def comparable(rows):
@@ -184,6 +186,10 @@ class Registry:
         return [row["exclusion"] for row in sorted(stored(self.site, table), key=lambda row: (row["file"], row["row"]))]
 
 
+def read_views(path, stereo):
+    return views_of(read_image(path), stereo)
+
+
 def everything_in(path):
     """A file's bytes, with the content of a Parquet file or a database as text, since they are compressed."""
     content = path.read_bytes()
@@ -212,3 +218,13 @@ def until(condition, seconds=120):
 
 def dagster_environment(site):
     return os.environ | {"ARCUATE_SITE": str(site), "DAGSTER_HOME": str(site / "warehouse/dagster")}
+
+
+def lost_to(site, study, feed):
+    """How many of a feed's records each rule excluded."""
+    steps = (row for row in published(site, "attrition") if (row["study"], row["feed"]) == (study, feed))
+    return {row["reason"]: lost for row in steps if (lost := row["records_in"] - row["records_out"])}
+
+
+def check_of(table, name):
+    return next(check for check in table.checks if check.name == name)

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from assets.core.run import Run
 from assets.core.store import Check
-from assets.ingest.cache import fetch
+from assets.ingest.cache.points import fetch
 from ml import circle, grid
 
 SIDES = ("OD", "OS")
@@ -44,18 +44,20 @@ def blind_spot(fields: pa.Table, least: int) -> Check:
 def _mean_profile(run: Run, scans: pa.Table) -> np.ndarray:
     """The mean shape of one side's scans, drawn through the sector means where a scan lacks a profile."""
     scans = scans.sort_by("content").slice(0, MAX_PROFILES)
-    if scans["signature"].null_count == 0:
+    if pc.all(scans["has_profile"]).as_py():
         return fetch(run.site, "rnfl", scans).mean(0)
     return profiles_from_sectors(scans).mean(0)
 
 
 def profiles_from_sectors(scans: pa.Table) -> np.ndarray:
     """Profiles through the six sector means, or through the quadrants where a scan lacks those."""
-    sectors, quadrants = (
-        circle.from_sectors({name: np.asarray(scans[f"{name}_um"], float) for name in names})
-        for names in (circle.SECTORS, circle.QUADRANTS)
-    )
-    return np.where(np.isnan(sectors), quadrants, sectors)
+
+    def through(names: tuple[str, ...], layout: str) -> np.ndarray:
+        return circle.from_sectors({name: np.asarray(scans[f"{name}_um"], float) for name in names}, layout)
+
+    is_gmpe = np.asarray(pc.equal(scans["sector_layout"], "gmpe").fill_null(False), bool)
+    sectors = np.where(is_gmpe[:, None], through(circle.SECTORS, "gmpe"), through(circle.SECTORS, "classic"))
+    return np.where(np.isnan(sectors), through(circle.QUADRANTS, "classic"), sectors)
 
 
 def profile_turn(run: Run, scans: pa.Table) -> Check:

@@ -2,11 +2,21 @@
 
 from typing import Any
 
-import pyarrow as pa
-
-from assets.cohort import anatomy, fields, lists, pairs, schemas, screening
+from assets.cohort import (
+    accounting,
+    anatomy,
+    deviations,
+    diseases,
+    identities,
+    lists,
+    mirroring,
+    pairs,
+    schemas,
+    screening,
+)
 from assets.core.duck import query
 from assets.core.run import Run
+from assets.core.schema import conform
 from assets.core.step import Step, step
 from assets.core.store import Output, Table
 
@@ -18,23 +28,17 @@ def _rules(run: Run) -> list[Any]:
 RULED: dict[str, Any] = {"reads": _rules, "sources": ("settings/cohort",)}
 
 
-@step("cohort", schemas.CODE_GROUPS, **RULED)
+@step("cohort", schemas.CODE_GROUPS, {"systems_covered": True}, **RULED)
 def code_groups(run: Run, raw_diagnoses: Table, raw_procedures: Table) -> Output:
     """Each patient with an excluded disease or procedure, by group of codes."""
-    codes = lists.excluded_codes(run)
-    table = query("code_groups", raw_diagnoses=raw_diagnoses, raw_procedures=raw_procedures, codes=codes)
-    unreadable = table["group"].to_pylist().count("unreadable code")
-    note = (
-        f"{unreadable:,} patients are out for a code that cannot be read, such as a bare 361 that a spreadsheet "
-        "left of 361.00. Export codes as text; `arcuate check SITE` names the rows."
-    )
-    return Output(table, notes=[note] * bool(unreadable))
+    return diseases.code_groups(run, raw_diagnoses, raw_procedures)
 
 
 @step(
     "cohort",
     schemas.PEOPLE,
-    {"diagnoses_cover_patients": True, "code_ids_match": True, "crosswalk_ids_match": True},
+    dict.fromkeys(("one_id_each", "code_ids_match", "list_ids_match", "diagnoses_cover_patients"), True),
+    settle=lists.remember,
     **RULED,
 )
 def people(
@@ -53,18 +57,21 @@ def people(
     table = query(
         "people",
         has_patients_feed=raw_patients.rows > 0,
+        max_age_years=screening.MAX_AGE_YEARS,
+        linked=identities.linked_keys(run),
         min_group_patients=run.settings.evaluation.min_group_patients,
         **tables,
     )
-    checks, notes = screening.id_checks(run, table, raw_diagnoses, raw_procedures)
+    checks, notes = identities.checks(run, table, raw_diagnoses, raw_procedures)
     return Output(table, checks, notes=notes)
 
 
-@step("cohort", schemas.SCREENED_SAP, {"blind_spot_side": True}, **RULED)
+@step("cohort", schemas.SCREENED_SAP, {"blind_spot_side": True, "field_direction": True}, **RULED)
 def field_sap(run: Run, raw_sap: Table, people: Table) -> Output:
     """Every visual field, with the reason if the field study's rules exclude it."""
     output = screening.screen(run, "sap", screening.sap_rules(raw_sap, run.settings.cohort, strict=False), people)
-    output.checks = [anatomy.blind_spot(output.data, run.settings.cohort.min_anatomy_records)]
+    least = run.settings.cohort.min_anatomy_records
+    output.checks = [anatomy.blind_spot(output.data, least), mirroring.field_direction(run, output.data)]
     return output
 
 
@@ -72,7 +79,7 @@ def field_sap(run: Run, raw_sap: Table, people: Table) -> Output:
 def field_rnfl(run: Run, raw_rnfl: Table, people: Table) -> Output:
     """Every RNFL scan, with the reason if the field study's rules exclude it."""
     needs = run.settings.field.input
-    output = screening.screen(run, "rnfl", screening.scan_rules(raw_rnfl, run.settings.cohort, needs), people)
+    output = screening.screen(run, "rnfl", screening.scan_rules(raw_rnfl, "rnfl", run.settings.cohort, needs), people)
     output.checks = [anatomy.profile_turn(run, output.data)]
     return output
 
@@ -87,7 +94,7 @@ def photo_sap(run: Run, raw_sap: Table, people: Table) -> Output:
 def photo_scans(run: Run, raw_mrw: Table, raw_rnfl: Table, people: Table) -> Output:
     """Every scan of the photo study's target feed, with the reason if its rules exclude it."""
     feed = run.settings.photo.target
-    records = screening.scan_rules(raw_mrw if feed == "mrw" else raw_rnfl, run.settings.cohort, "targets")
+    records = screening.scan_rules(raw_mrw if feed == "mrw" else raw_rnfl, feed, run.settings.cohort, "targets")
     output = screening.screen(run, feed, records, people)
     output.checks = [anatomy.profile_turn(run, output.data)]
     return output
@@ -102,16 +109,36 @@ def photo_images(run: Run, raw_photos: Table, people: Table) -> Output:
 @step("cohort", schemas.EYE_DIAGNOSES, **RULED)
 def eye_diagnoses(run: Run, raw_diagnoses: Table, photo_sap: Table, people: Table) -> Output:
     """Each eye's diagnosis: a proxy from codes and fields, unless private/labels.csv gives it."""
-    labels, notes = lists.labels(run, people)
+    labels = lists.labels_by_eye(run)
     tables = {"raw_diagnoses": raw_diagnoses, "photo_sap": photo_sap, "people": people, "labels": labels}
-    table = query("eye_diagnoses", has_diagnoses_feed=raw_diagnoses.rows > 0, **tables)
-    return Output(table, facts={"labelled_eyes": len(labels)}, notes=notes)
+    table = query("eye_diagnoses", has_diagnoses_feed=raw_diagnoses.facts["kept"] > 0, **tables)
+    return Output(table, facts={"labelled_eyes": len(labels)})
 
 
 @step("cohort", schemas.NORMALS)
 def normals(run: Run, field_sap: Table) -> Output:
     """The age normals that turn sensitivities into total deviations where the device gave none."""
-    return fields.recover_normals(run, field_sap)
+    return deviations.recover_normals(run, field_sap)
+
+
+@step("cohort", schemas.FIELDS)
+def fields(run: Run, field_sap: Table, normals: Table) -> Output:
+    """Every usable visual field, paired or not."""
+    return pairs.usable_fields(run, field_sap, normals)
+
+
+@step("cohort", schemas.SCANS, **RULED)
+def scans(run: Run, field_rnfl: Table, photo_scans: Table, raw_mrw: Table, people: Table) -> Output:
+    """Every usable RNFL and rim-width scan, paired or not."""
+    rims = screening.screen(run, "mrw", screening.scan_rules(raw_mrw, "mrw", run.settings.cohort, "targets"), people)
+    tables = {"field_rnfl": field_rnfl, "photo_scans": photo_scans, "rims": conform(rims.data, schemas.SCREENED_SCANS)}
+    return Output(query("scans", photo_target=run.settings.photo.target, **tables))
+
+
+@step("cohort", schemas.PHOTOGRAPHS)
+def photographs(run: Run, photo_images: Table) -> Output:
+    """Every usable photograph, paired or not."""
+    return Output(query("photographs", photo_images=photo_images))
 
 
 @step("pairs", schemas.FIELD_PAIRS, {"expectations": True, "structure_function": True}, **RULED)
@@ -136,7 +163,7 @@ def splits(run: Run, field_pairs: Table, photo_pairs: Table) -> Output:
     return Output(table, [pairs.one_split_each(table)], facts)
 
 
-@step("pairs", schemas.ATTRITION, is_summary=True)
+@step("pairs", schemas.ATTRITION, {"conserved": True}, is_summary=True)
 def attrition(
     run: Run,
     field_sap: Table,
@@ -148,14 +175,14 @@ def attrition(
     photo_pairs: Table,
 ) -> Output:
     """Every record read, through each rule in turn, for each study and feed."""
-    parts = [
-        pairs.attrition("field", field_sap),
-        pairs.attrition("field", field_rnfl, field_pairs, "oct_id"),
-        pairs.attrition("photo", photo_sap),
-        pairs.attrition("photo", photo_scans),
-        pairs.attrition("photo", photo_images, photo_pairs, "photo_id"),
+    flows = [
+        accounting.Flow("field", field_sap),
+        accounting.Flow("field", field_rnfl, field_pairs, "oct_id"),
+        accounting.Flow("photo", photo_sap),
+        accounting.Flow("photo", photo_scans),
+        accounting.Flow("photo", photo_images, photo_pairs, "photo_id"),
     ]
-    return Output(pa.concat_tables(parts))
+    return accounting.attrition(run, flows)
 
 
 @step("pairs", schemas.DISEASE_EXCLUSIONS, is_summary=True, **RULED)

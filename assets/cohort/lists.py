@@ -1,98 +1,141 @@
 """The user's lists that shape the cohort: excluded codes, manual review and clinicians' labels."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from assets.cohort.schemas import DIAGNOSES
+from assets.core import store
 from assets.core.errors import ArcuateError
 from assets.core.run import USER_LISTS, Run
-from assets.core.schema import TEXT
-from assets.core.store import Table
-from assets.ingest import cells
-from assets.ingest.batch import Unreadable
-from assets.ingest.door import Door
-from assets.ingest.lists import read_list
-from assets.ingest.schemas import CODE_FEEDS, TEST_FEEDS
-from assets.ingest.typed import Cells
+from assets.core.schema import TEXT, TEXTS
+from assets.ingest.identity import list_memory
+from assets.ingest.identity.lists import read_list
+from assets.ingest.identity.resolver import IdentityResolver
+from assets.ingest.parsing import codes, vocabularies
+from assets.ingest.parsing.columns import TextColumns
+from assets.ingest.parsing.schemas import CODE_FEEDS, TEST_FEEDS
+from assets.ingest.parsing.words import one_of
+from assets.ingest.readers.refusals import Unreadable
 
 DEFAULT_CODES = Path(__file__).with_name("codes.csv")
 
 
-def _among(names: tuple[str, ...]) -> Callable[[str], str]:
-    return cells.one_of(f"one of {', '.join(names)}", **{name: name for name in names})
-
-
-def _prefixes(text: str) -> str:
-    """Code prefixes as one regular expression. A small x stands for any digit."""
-    prefixes = [prefix[0].upper() + prefix[1:] for prefix in re.findall(r"[^\s;]+", text.replace(".", ""))]
-    if not prefixes or not all(re.fullmatch("[A-Z0-9][A-Z0-9x]+", prefix) for prefix in prefixes):
+def _prefixes(text: str) -> list[str]:
+    prefixes = [prefix[0].upper() + prefix[1:] for prefix in re.findall(r"[^\s;]+", text)]
+    if not prefixes or not all(re.fullmatch("[A-Z0-9][A-Z0-9x]+", prefix.replace(".", "")) for prefix in prefixes):
         raise Unreadable("is not a list of codes with spaces between them")
-    return "|".join(prefixes).replace("x", r"\d")
+    return prefixes
+
+
+def _as_pattern(prefix: str, system: str) -> str:
+    """A regular expression, in which a small x is any digit. A concept's number is no prefix of another's."""
+    pattern = prefix.replace(".", "").replace("x", r"\d")
+    return f"{pattern}$" if system in (codes.SNOMED, codes.OMOP_CONCEPTS) else pattern
 
 
 def excluded_codes(run: Run) -> pa.Table:
-    def columns(read: Cells) -> dict[str, pa.Array]:
+    """A row for each prefix: its `feed`, `group` and `system`, with `prefix` and `unless` as regular expressions."""
+
+    def values(text: TextColumns) -> dict[str, pa.Array]:
         return {
-            "feed": read.get("feed", _among(CODE_FEEDS), required=True),
-            "group": read.get("group", str, required=True),
-            "prefix": read.get("prefix", _prefixes, required=True),
-            "unless": read.get("unless", _prefixes),
+            "feed": text.get("feed", one_of(*CODE_FEEDS), required=True),
+            "group": text.get("group", str, required=True),
+            "prefix": text.get("prefix", _prefixes, TEXTS, required=True),
+            "unless": text.get("unless", _prefixes, TEXTS),
+            "system": text.get("system", one_of(*codes.SYSTEMS)),
         }
 
-    codes = read_list(run.site, "codes", columns, DEFAULT_CODES)
-    if not len(codes):
+    rows = []
+    for entry in read_list(run.site, "codes", values, DEFAULT_CODES).to_pylist():
+        for prefix in entry["prefix"]:
+            system = entry["system"] or codes.system_of_prefix(prefix, entry["feed"])
+            unless = "|".join(_as_pattern(other, system) for other in entry["unless"] or ()) or None
+            rows.append(entry | {"system": system, "prefix": _as_pattern(prefix, system), "unless": unless})
+    if not rows:
         raise ArcuateError(f"{USER_LISTS['codes']} lists no codes. Fill it, or delete it to use the default list.")
-    return codes
+    list_memory.require_no_loss(run, "codes", ((row["system"], row["prefix"]) for row in rows))
+    return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(("feed", "group", "system", "prefix", "unless"), TEXT)))
 
 
-def _keyed(run: Run, name: str, table: pa.Table, people: Table) -> tuple[pa.Table, list[str]]:
-    """The list by pseudonym, with a note on ids that name nobody. An id that nearly does stops the run."""
-    door = Door.of(run)
-    table = door.admit(table.filter(pc.invert(door.is_withdrawn(table["patient_id"]))))
-    if not len(table):
-        return table, []
-    known = people.read(["patient_key", "loose_key"])
-    strangers = table.filter(pc.invert(pc.is_in(table["patient_key"], known["patient_key"])))
-    near = strangers.filter(pc.is_in(strangers["loose_key"], known["loose_key"]))
-    if len(near):
-        raise ArcuateError(
-            f"{USER_LISTS[name]}, row {near['row'][0]}: the id differs from a patient's only in leading zeros "
-            "or case. Write it as the exports do, and save the column as text."
-        )
-    return table, [f"{USER_LISTS[name]}: {len(strangers)} rows name nobody in the exports."] * bool(len(strangers))
+def _entries(table: pa.Table, *names: str) -> list[tuple[str, ...]]:
+    return [tuple(map(str, row.values())) for row in table.select(names).to_pylist()]
 
 
-def manual_exclusions(run: Run, people: Table) -> tuple[pa.Table, list[str]]:
-    def columns(read: Cells) -> dict[str, pa.Array]:
+def manual_exclusions(run: Run) -> pa.Table:
+    def values(text: TextColumns) -> dict[str, pa.Array]:
         return {
-            "patient_id": read.patient_id(),
-            "feed": read.get("feed", _among(TEST_FEEDS)),
-            "eye": read.get("eye", cells.eye_or_both),
-            "date": read.date("date"),
+            "patient_id": text.patient_id(),
+            "feed": text.get("feed", one_of(*TEST_FEEDS)),
+            "eye": text.get("eye", vocabularies.EYE_OR_BOTH),
+            "date": text.test_date(),
         }
 
-    return _keyed(run, "excluded", read_list(run.site, "excluded", columns), people)
+    table = read_list(run.site, "excluded", values)
+    list_memory.require_no_loss(run, "excluded", _entries(table, "patient_id", "feed", "eye", "date"))
+    return table
 
 
-def labels(run: Run, people: Table) -> tuple[pa.Table, list[str]]:
-    def columns(read: Cells) -> dict[str, pa.Array]:
+def labels(run: Run) -> pa.Table:
+    def values(text: TextColumns) -> dict[str, pa.Array]:
         return {
-            "patient_id": read.patient_id(),
-            "eye": read.get("eye", cells.eye_or_both, required=True),
-            "diagnosis": read.get("diagnosis", _among(DIAGNOSES), required=True),
+            "patient_id": text.patient_id(),
+            "eye": text.get("eye", vocabularies.EYE_OR_BOTH, required=True),
+            "diagnosis": text.get("diagnosis", one_of(*DIAGNOSES), required=True),
         }
 
-    table, notes = _keyed(run, "labels", read_list(run.site, "labels", columns), people)
+    table = read_list(run.site, "labels", values)
+    eyes = [(name, side) for name, eye in _entries(table, "patient_id", "eye") for side in _sides(eye)]
+    list_memory.require_no_loss(run, "labels", eyes)
+    return table
+
+
+def _sides(eye: str) -> tuple[str, ...]:
+    return ("OD", "OS") if eye == "OU" else (eye,)
+
+
+def by_pseudonym(run: Run, entries: pa.Table) -> pa.Table:
+    resolver = IdentityResolver.of(run)
+    return resolver.admit(entries.filter(pc.invert(resolver.is_withdrawn(entries["patient_id"]))))
+
+
+def labels_by_eye(run: Run) -> pa.Table:
     given: dict[tuple[str, str], str] = {}
-    for row in table.to_pylist():
-        for eye in ("OD", "OS") if row["eye"] == "OU" else (row["eye"],):
+    for row in by_pseudonym(run, labels(run)).to_pylist():
+        for eye in _sides(row["eye"]):
             if given.setdefault((row["patient_key"], eye), row["diagnosis"]) != row["diagnosis"]:
                 raise ArcuateError(
                     f"{USER_LISTS['labels']}, row {row['row']}: the eye has another label above. Keep one."
                 )
     rows = [{"patient_key": key, "eye": eye, "diagnosis": label} for (key, eye), label in given.items()]
-    return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(("patient_key", "eye", "diagnosis"), TEXT))), notes
+    return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(("patient_key", "eye", "diagnosis"), TEXT)))
+
+
+def named_patients(run: Run) -> dict[str, list[tuple[int, str]]]:
+    """By list, the row and the id of each entry."""
+    resolver = IdentityResolver.of(run)
+    tables = {
+        "withdrawn": resolver.withdrawals,
+        "crosswalk": resolver.crosswalk,
+        "excluded": manual_exclusions(run),
+        "labels": labels(run),
+    }
+    return {
+        name: [
+            (row["row"], row[column])
+            for row in table.to_pylist()
+            for column in ("patient_id", "same_as")
+            if column in row
+        ]
+        for name, table in tables.items()
+    }
+
+
+def remember(run: Run) -> None:
+    """Hold every list against the last run's, and keep them for the next, unless an entry must be corrected first."""
+    named_patients(run)
+    excluded_codes(run)
+    if all(check.passed for check in store.require(run.site, "people").checks):
+        list_memory.remember(run)

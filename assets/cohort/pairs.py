@@ -1,4 +1,4 @@
-"""The two studies' pairs. Pairing runs on the narrow columns, and the vectors are fetched last."""
+"""The two studies' pairs, and the usable fields. Pairing needs only the narrow columns; vectors come last."""
 
 from collections.abc import Iterator
 
@@ -8,13 +8,14 @@ import pyarrow.compute as pc
 import xxhash
 
 from assets.cohort import anatomy, schemas
-from assets.cohort.fields import field_values, mean_deviation, read_normals
+from assets.cohort.deviations import field_values, mean_deviation, read_normals
 from assets.core.duck import query
 from assets.core.expectations import expect
 from assets.core.run import Run
 from assets.core.schema import Schema
 from assets.core.store import Check, Output, Table, vectors
-from assets.ingest.cache import fetch
+from assets.ingest.cache.points import fetch
+from ml import circle
 
 BATCH_ROWS = 8192
 
@@ -50,16 +51,11 @@ def field_pairs(run: Run, rnfl: Table, sap: Table, diagnoses: Table, normals: Ta
         "field_pairs", field_rnfl=rnfl, field_sap=sap, eye_diagnoses=diagnoses, window_days=settings.window_days
     )
     age_normals = read_normals(normals)
-    td, _, derived = field_values(run, pairs, age_normals)
-    pairs = _with(
-        pairs,
-        td_derived=pa.array(derived),
-        md_derived=pairs["md_db"].is_null(),
-        md_db=mean_deviation(pairs, td),
-        td_db=vectors(td),
-    )
+    pairs, td = _with_deviations(run, pairs, age_normals)
     output = Output([], [expect(pairs, schemas.FIELD_PAIRS)], _facts(pairs))
-    output.version = _version(pairs, schemas.FIELD_PAIRS, settings.input, derived.any() and age_normals.tolist())
+    output.version = _version(
+        pairs, schemas.FIELD_PAIRS, settings.input, pc.any(pairs["td_derived"]).as_py() and age_normals.tolist()
+    )
 
     def batches() -> Iterator[pa.Table]:
         differences = [np.empty(0)]
@@ -86,24 +82,41 @@ def photo_pairs(run: Run, images: Table, scans: Table, sap: Table, diagnoses: Ta
         eye_diagnoses=diagnoses,
         window_months=run.settings.photo.window_months,
     )
+    pairs = _in_one_layout(run, pairs)
     td, sens, _ = field_values(run, pairs, read_normals(normals))
     pairs = _with(pairs, md_db=mean_deviation(pairs, td), td_db=vectors(td), sens_db=vectors(sens))
     version = _version(pairs, schemas.PHOTO_PAIRS, xxhash.xxh3_64_hexdigest(td.tobytes() + sens.tobytes()))
     return Output(pairs, [expect(pairs, schemas.PHOTO_PAIRS)], _facts(pairs), version=version)
 
 
+def _in_one_layout(run: Run, pairs: pa.Table) -> pa.Table:
+    """The pairs, with the profile of each scan that has other sector bounds averaged again within the study's."""
+    is_other = np.asarray(pairs["needs_averaging"], bool)
+    if not is_other.any():
+        return pairs
+    others = pairs.filter(is_other)
+    means = circle.sector_means(fetch(run.site, "rnfl", others, "rnfl_"), others["sector_layout"][0].as_py())
+    columns = {}
+    for name in circle.SECTORS:
+        values = np.asarray(pairs[f"{name}_um"], float).copy()
+        values[is_other] = np.where(np.isnan(values[is_other]), np.nan, means[name])
+        columns[f"{name}_um"] = pa.array(values, from_pandas=True)
+    return _with(pairs, **columns)
+
+
+def usable_fields(run: Run, sap: Table, normals: Table) -> Output:
+    fields = query("fields", field_sap=sap)
+    return Output(_with_deviations(run, fields, read_normals(normals))[0])
+
+
+def _with_deviations(run: Run, rows: pa.Table, age_normals: np.ndarray) -> tuple[pa.Table, np.ndarray]:
+    """The rows with their fields' TD and MD, derived where the device gave none; and the TD as a matrix."""
+    td, _, is_derived = field_values(run, rows, age_normals)
+    derived = {"td_derived": pa.array(is_derived), "md_derived": rows["md_db"].is_null()}
+    return _with(rows, **derived, md_db=mean_deviation(rows, td), td_db=vectors(td)), td
+
+
 def one_split_each(splits: pa.Table) -> Check:
     twice = len(splits) - pc.count_distinct(splits["patient_key"]).as_py()
     cure = " The two studies' pairs were made under different settings. Run both again: arcuate run SITE"
     return Check("one_split_each", not twice, f"{twice:,} patients are in two splits." + cure * bool(twice))
-
-
-def attrition(study: str, records: Table, pairs: Table | None = None, id_column: str = "") -> pa.Table:
-    """One feed's steps. With `pairs`, the last step is pairing."""
-    feed = records.facts["feed"]
-    reasons = schemas.REASONS[feed] + ["unpaired"] * bool(pairs)
-    unknown = records.facts.keys() - {*reasons, "usable", "feed"}
-    if unknown:
-        raise ValueError(f"The attrition table has no step for {unknown}")
-    paired = pairs.read([id_column]) if pairs else pa.table({"id": pa.array([], pa.string())})
-    return query("attrition", records=records, paired=paired, reasons=reasons, study=study, feed=feed)

@@ -1,17 +1,16 @@
 """One run's view of a site: its settings and files as they stood when the run began."""
 
+import hashlib
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from assets.core.errors import ArcuateError
 from assets.core.files import code_fingerprint, fingerprint, read_json, remove, write_json
+from assets.core.listing import ExportFile, export_file, is_hidden, list_files
 from assets.core.settings import Settings
-from assets.core.site import FEEDS, SIMULATED_MARKER, STUDIES, Site
+from assets.core.site import FEEDS, STUDIES, Site
 
 USER_LISTS = {
     "withdrawn": "private/withdrawn.csv",
@@ -20,65 +19,26 @@ USER_LISTS = {
     "labels": "private/labels.csv",
     "codes": "excluded_codes.csv",
 }
+_INGEST = [
+    f"assets.ingest{part}"
+    for part in (
+        "",
+        ".sources",
+        ".readers",
+        ".readers.pixels",
+        ".readers.tables",
+        ".parsing",
+        ".identity",
+        ".cache",
+        ".checks",
+    )
+]
 CODE = {
-    "ingest": ("ml", "assets.core", "assets.ingest", "assets.ingest.readers"),
-    "cohort": ("ml", "assets.core", "assets.cohort", "assets.sql"),
+    "ingest": ("ml", "assets.core", *_INGEST),
+    "cohort": ("ml", "assets.core", *_INGEST, "assets.cohort", "assets.sql"),
     "models": ("ml", "ml.field", "ml.photo", "assets.core", "assets.models"),
     "publish": ("ml", "ml.field", "ml.photo", "assets.core", "assets.models", "assets.publish", "assets.sql"),
 }
-_STRAY_NAMES = {
-    "thumbs.db",
-    "desktop.ini",
-    "__macosx",
-    "@eadir",
-    "_success",
-    "_metadata",
-    "_common_metadata",
-    SIMULATED_MARKER.lower(),
-}
-
-
-class ExportFile(NamedTuple):
-    name: str  # relative to exports/
-    size: int
-    modified_ns: int
-    changed_ns: int  # also moves when a copy keeps the old modification time
-
-
-def export_file(path: str | Path, name: str) -> ExportFile:
-    try:
-        stat = os.stat(path)  # noqa: PTH116  (a Path for each of many files is slow)
-    except FileNotFoundError:  # a link to nowhere, which reading sets aside
-        return ExportFile(name, 0, 0, 0)
-    return ExportFile(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-
-
-def is_stray(name: str) -> bool:
-    return name.startswith((".", "~$", "_committed_", "_started_")) or name.lower() in _STRAY_NAMES
-
-
-def list_files(folder: Path, prefix: str, above: frozenset[str] = frozenset()) -> Iterator[ExportFile]:
-    real = os.path.realpath(folder)
-    if real in above or not os.path.lexists(folder):
-        return
-    try:
-        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            if is_stray(entry.name):
-                continue
-            if not entry.name.isascii() and re.search("[\ud800-\udfff]", entry.name):
-                raise ArcuateError(
-                    f"A name under exports/{prefix.split('/')[0]} is not UTF-8. Rename it.", ascii(entry.path)
-                )
-            if entry.is_dir():
-                yield from list_files(Path(entry.path), f"{prefix}/{entry.name}", above | {real})
-            else:
-                yield export_file(entry.path, f"{prefix}/{entry.name}")
-    except OSError as error:
-        raise ArcuateError(
-            f"Something under exports/{prefix.split('/')[0]} cannot be opened ({error.strerror}). "
-            "Mend its permissions or its link, or remove it.",
-            str(error.filename),
-        ) from None
 
 
 @dataclass
@@ -86,6 +46,8 @@ class Run:
     site: Site
     settings: Settings
     accept_shrink: bool = False
+    is_trial: bool = False  # `check` builds the cohort to judge it, and commits the site to nothing
+    hidden_files: dict[str, list[str]] = field(default_factory=dict)  # by feed, once `files` has been listed
     done: set[str] = field(default_factory=set)  # the steps that have run
     shared: dict[str, Any] = field(default_factory=dict)  # costly objects that several steps use
 
@@ -98,15 +60,23 @@ class Run:
 
     @cached_property
     def files(self) -> dict[str, list[ExportFile]]:
-        return {feed: list(list_files(self.site.exports / feed, feed)) for feed in FEEDS}
+        return {
+            feed: list_files(self.site.exports / feed, feed, self.hidden_files.setdefault(feed, [])) for feed in FEEDS
+        }
 
     @cached_property
     def lists(self) -> dict[str, str | None]:
-        """Each of the user's lists, by size and time: a hash of a short list's content would give its ids away."""
-        paths = {name: self.site.root / path for name, path in USER_LISTS.items()}
-        return {
-            name: fingerprint(export_file(path, name)[:3]) if path.exists() else None for name, path in paths.items()
-        }
+        """A version for each of the user's lists, or None if it is absent."""
+        return {name: self._list_version(path) for name, path in USER_LISTS.items()}
+
+    def _list_version(self, name: str) -> str | None:
+        path, key = self.site.root / name, self.site.private / "pseudonym.key"
+        if not os.path.lexists(path):
+            return None
+        try:  # keyed, since a plain hash of a short list would give its ids away
+            return hashlib.blake2b(path.read_bytes(), key=key.read_bytes().strip()[:64], digest_size=8).hexdigest()
+        except OSError:  # there is no key yet, or reading the list will say what is wrong with it
+            return fingerprint(export_file(path, name))
 
     @cached_property
     def last_publication(self) -> dict[str, Any]:
@@ -115,7 +85,7 @@ class Run:
     def misplaced(self) -> list[str]:
         """What lies in exports/ outside the feed folders, where nothing reads it."""
         names = (path.name for path in self.site.exports.glob("*"))
-        return sorted(name for name in names if name not in FEEDS and not is_stray(name))
+        return sorted(name for name in names if name not in FEEDS and not is_hidden(name))
 
     def source_versions(self) -> dict[str, str]:
         """The version of each thing that the user controls: the roots of the lineage."""

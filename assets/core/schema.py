@@ -6,6 +6,7 @@ import pyarrow as pa
 
 TEXT, FLAG, DATE = pa.string(), pa.bool_(), pa.date32()
 WHOLE, NUMBER, HASH = pa.int64(), pa.float64(), pa.uint64()
+NUMBERS, TEXTS = pa.list_(NUMBER), pa.list_(TEXT)
 
 
 def vector(length: int) -> pa.DataType:

@@ -41,18 +41,31 @@ class FeedSettings(Section):
     date_order: Literal["mdy", "dmy"] | None = None
     rate_unit: Literal["percent", "fraction"] | None = None
     columns: dict[str, str] = {}
+    words: dict[str, dict[str, str]] = {}
+
+
+class CodesFeed(FeedSettings):
+    code_columns: list[str] | None = None
+
+
+class TestsFeed(FeedSettings):
+    compare_birth_dates: bool = True
+
+
+class RnflFeed(TestsFeed):
+    sectors: Literal["classic", "gmpe"] | None = None
 
 
 class PatientsFeed(FeedSettings):
     omop_id: Literal["person_source_value", "person_id"] = "person_source_value"
 
 
-class SapFeed(FeedSettings):
+class SapFeed(TestsFeed):
     left_eyes: Literal["right_eye_format", "as_seen"] | None = None
     values: Literal["sensitivity", "td"] | None = None
 
 
-class PhotosFeed(FeedSettings):
+class PhotosFeed(TestsFeed):
     stereo: bool | None = None
     file_pattern: str | None = None
 
@@ -62,11 +75,11 @@ class Exports(Section):
     max_shrink_fraction: Fraction = 0.10
     min_diagnosed_fraction: Fraction = 0.5
     patients: PatientsFeed = Field(default_factory=PatientsFeed)
-    diagnoses: FeedSettings = Field(default_factory=FeedSettings)
-    procedures: FeedSettings = Field(default_factory=FeedSettings)
+    diagnoses: CodesFeed = Field(default_factory=CodesFeed)
+    procedures: CodesFeed = Field(default_factory=CodesFeed)
     sap: SapFeed = Field(default_factory=SapFeed)
-    rnfl: FeedSettings = Field(default_factory=FeedSettings)
-    mrw: FeedSettings = Field(default_factory=FeedSettings)
+    rnfl: RnflFeed = Field(default_factory=RnflFeed)
+    mrw: TestsFeed = Field(default_factory=TestsFeed)
     photos: PhotosFeed = Field(default_factory=PhotosFeed)
 
 
@@ -81,6 +94,8 @@ class Cohort(Section):
     circle_mm: Amount = 3.5
     max_circle_mm: Amount = 4.0
     max_unsegmented_fraction: Fraction = 0.05
+    plausible_rnfl_um: tuple[Amount, Amount] = (20, 250)
+    plausible_mrw_um: tuple[Amount, Amount] = (20, 1000)
     min_anatomy_records: Count = 200
 
     @model_validator(mode="after")

@@ -4,19 +4,29 @@ from functools import partial
 
 from assets.core.site import FEEDS
 from assets.core.step import Spec, Step
-from assets.ingest import checks, feed, raw
-from assets.ingest.schemas import RAW, TEST_FEEDS
+from assets.ingest import raw
+from assets.ingest.checks.plausible import since_last_publication
+from assets.ingest.feed import Feed
+from assets.ingest.parsing.schemas import RAW, TEST_FEEDS
 
 HOLDS = {
     "patients": "Birth dates and demographics",
-    "diagnoses": "ICD-9-CM and ICD-10-CM codes, one a row",
-    "procedures": "CPT codes, one a row",
+    "diagnoses": "Diagnosis codes, one a row",
+    "procedures": "Procedure codes, one a row",
     "sap": "Visual fields",
     "rnfl": "RNFL circle scans",
     "mrw": "BMO-MRW scans of the optic nerve head",
     "photos": "Disc photographs",
 }
-_CHECKS = {"readable": True, "expectations": True, "not_shrunk": True, "steady_count": False, "fresh": False}
+_CHECKS = {
+    "readable": True,
+    "conserved": True,
+    "expectations": True,
+    "not_shrunk": True,
+    "words_known": False,
+    "steady_count": False,
+    "fresh": False,
+}
 
 
 def _raw_step(name: str) -> Step:
@@ -30,8 +40,8 @@ def _raw_step(name: str) -> Step:
         inputs=(),
         outputs={f"raw_{name}": spec},
         sources=(f"exports/{name}", "settings/ingest"),
-        reads=partial(feed.version, feed=name),
-        watch=checks.since_last_publication,
+        reads=lambda run: Feed.of(run, name).version(),
+        watch=since_last_publication,
     )
 
 

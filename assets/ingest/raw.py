@@ -8,30 +8,42 @@ from assets.core.expectations import expect
 from assets.core.run import Run
 from assets.core.schema import conform
 from assets.core.store import Output
-from assets.ingest import checks, feed
-from assets.ingest.door import Door
-from assets.ingest.schemas import RAW, TEST_FEEDS
+from assets.ingest.checks.conserved import conserved
+from assets.ingest.checks.plausible import eye_balance
+from assets.ingest.checks.readable import SHOWN, readable
+from assets.ingest.checks.words import words_known
+from assets.ingest.feed import Feed
+from assets.ingest.parsing.schemas import RAW, TEST_FEEDS
 
 
 def raw_table(run: Run, name: str) -> Output:
-    read = feed.read(run, name)
-    table = conform(Door.of(run).admit(read.rows), RAW[name])
-    sound = table.filter(table["set_aside"].is_null())
-    verdicts = [checks.readable(run, read), expect(sound, RAW[name])]
+    feed = Feed.of(run, name)
+    parsed = feed.read()
+    accounts = parsed.accounts.values()
+    withdrawn = sum(account.withdrawn for account in accounts)
+    counted = pa.table({"set_aside": pa.repeat("withdrawn", withdrawn)})
+    table = pa.concat_tables(conform(part, RAW[name]) for part in (feed.resolver.admit(parsed.records), counted))
+    kept = table.filter(table["set_aside"].is_null())
+    words = words_known(name, table)
+    checks = [readable(feed, parsed), conserved(feed.files, parsed.accounts, table), expect(kept, RAW[name]), words]
     if name in TEST_FEEDS:
-        verdicts.append(checks.eye_balance(sound))
+        checks.append(eye_balance(kept))
 
     problems = Counter(table["problem"].drop_null().to_pylist())
-    others = Counter(outcome.other for outcome in read.outcomes.values() if outcome.other)
-    notes = [f"{name}: {count:,} set aside: {problem}." for problem, count in problems.most_common(checks.SHOWN)]
+    others = Counter(account.other_kind for account in accounts if account.other_kind)
+    notes = [f"{name}: {count:,} set aside: {problem}." for problem, count in problems.most_common(SHOWN)]
     notes += [f"{name}: {count:,} passed over: {other}." for other, count in others.items()]
     facts = {
-        "files": len(run.files[name]),
-        "records": len(table) + read.withdrawn,
+        "files": len(feed.files),
+        "records": len(table),
+        "kept": len(kept),
         "unreadable": problems.total(),
-        "withdrawn": read.withdrawn,
+        "withdrawn": withdrawn,
+        "not_of_the_feed": len(table) - len(kept) - problems.total() - withdrawn,
+        "rows_passed_over": sum(account.rows_passed_over for account in accounts),
         "files_of_another_kind": others.total(),
-        "fingerprint": read.fingerprint,
+        "hidden_files": len(run.hidden_files[name]),
+        "with_unknown_words": len(table) - table["unknown_words"].null_count,
+        "fingerprint": feed.content_fingerprint(parsed),
     }
-    withdrawn = conform(pa.table({"set_aside": pa.repeat("withdrawn", read.withdrawn)}), RAW[name])
-    return Output(pa.concat_tables([table, withdrawn]), verdicts, facts, notes)
+    return Output(table, checks, facts, notes)

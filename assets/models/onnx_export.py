@@ -33,7 +33,7 @@ def export(version: Version, path: Path) -> None:
     _require_onnx()
     import torch
 
-    from assets.ingest.readers.images import VIEW_PX
+    from assets.ingest.readers.views import VIEW_PX
 
     if version.study == "field":
         inputs = {"rnfl_um": torch.full((3, circle.POINTS), 90.0), "age_years": torch.full((3,), 60.0)}

@@ -15,13 +15,17 @@ import pyarrow.compute as pc
 from assets.cohort import anatomy, screening
 from assets.core import store
 from assets.core.errors import ArcuateError
-from assets.core.run import Run, list_files
+from assets.core.listing import list_files
+from assets.core.run import Run
 from assets.core.schema import conform
 from assets.core.site import Site
-from assets.ingest import reading
-from assets.ingest.batch import NeedsSetting, Options, Unreadable
-from assets.ingest.door import Door
-from assets.ingest.schemas import RAW
+from assets.ingest import photographs
+from assets.ingest.identity.resolver import IdentityResolver
+from assets.ingest.parsing.files import ParsedFiles, parse_device_files, parse_image_names, parse_table
+from assets.ingest.parsing.options import ParseOptions
+from assets.ingest.parsing.schemas import RAW
+from assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from assets.ingest.sources.files import is_image, is_table, listed_path
 from assets.models import champions
 from assets.models.versions import Version
 from ml import circle, intervals, novelty
@@ -75,7 +79,7 @@ class Predictor:
     def predict(self, files: Iterable[str | Path], eye: Literal["OD", "OS"] | None = None) -> list[Prediction]:
         """One prediction a record. A folder stands for its files. `eye` is for images that do not say."""
         paths = list(_expand(map(Path, files)))
-        tables = {path: list(self._table(path)) for path in paths if reading.is_table(path.name)}
+        tables = {path: list(self._table(path)) for path in paths if is_table(path.name)}
         listed = {Path(found.file).resolve() for table in tables.values() for found in table if found.study == "photo"}
         return [
             found
@@ -92,64 +96,68 @@ class Predictor:
             self._loaded[study] = version, version.net()
         return self._loaded[study]
 
-    def _options(self, feed: str) -> Options:
-        return replace(Options.of(feed, self._run.settings, has_patients=False), needs_identity=False)
+    def _options(self, feed: str) -> ParseOptions:
+        return replace(ParseOptions.of(feed, self._run.settings, has_patients=False), needs_identity=False)
 
     @cached_property
-    def _door(self) -> Door | None:
-        return Door.of(self._run) if (self._run.site.private / "pseudonym.key").exists() else None
+    def _resolver(self) -> IdentityResolver | None:
+        return IdentityResolver.of(self._run) if (self._run.site.private / "pseudonym.key").exists() else None
 
-    def _checked(self, path: Path, read: reading.Reading) -> pa.Table:
-        for outcome in read.outcomes.values():
-            if outcome.needs:
-                raise ArcuateError(f"{path}: {outcome.needs}")
-        return read.rows
+    def _checked(self, path: Path, parsed: ParsedFiles) -> pa.Table:
+        for account in parsed.accounts.values():
+            if account.needs:
+                raise ArcuateError(f"{path}: {account.needs}")
+        return parsed.records
 
     def _table(self, path: Path) -> Iterator[Prediction]:
-        from assets.ingest import photos
-
         vectors = io.BytesIO()
-        rows = self._checked(path, reading.read_table(path.parent, path.name, self._options("rnfl"), vectors))
-        if rows["row"].null_count == len(rows):
-            listed = self._checked(path, reading.read_table(path.parent, path.name, self._options("photos"), vectors))
+        rows = self._checked(path, parse_table(path.parent, path.name, self._options("rnfl"), vectors))
+        if rows["eye"].null_count == len(rows):
+            listed = self._checked(path, parse_table(path.parent, path.name, self._options("photos"), vectors))
             if listed["image"].null_count < len(listed):
                 for row in listed.to_pylist():
-                    yield self._photo(path.parent / photos.tidy(row["image"] or path.name), row)
+                    yield self._listed_photo(Path(listed_path(str(path), row["image"] or path.name)), row)
                 return
         yield from self._scans(path, rows, vectors)
 
+    def _listed_photo(self, path: Path, row: dict[str, Any]) -> Prediction:
+        if row["image"] and not is_image(path.name):
+            parsed = parse_device_files(path.parent, [path.name], self._options("photos"), io.BytesIO())
+            for tags in self._checked(path, parsed).to_pylist()[:1]:
+                row = photographs.overruled(row, tags)
+        return self._photo(path, row)
+
     def _device(self, path: Path, eye: str | None) -> Iterator[Prediction]:
         feed, vectors = "rnfl" if path.suffix.lower() == ".vol" else "photos", io.BytesIO()
-        read = reading.read_devices(path.parent, [path.name], self._options(feed), vectors)
-        rows, outcome = self._checked(path, read), read.outcomes[path.name]
-        if outcome.other:
-            yield Prediction(str(path), problem=outcome.other)
+        if is_image(path.name):
+            parsed = parse_image_names([path.name], self._options(feed))
+        else:
+            parsed = parse_device_files(path.parent, [path.name], self._options(feed), vectors)
+        rows, account = self._checked(path, parsed), parsed.accounts[path.name]
+        if account.other_kind:
+            yield Prediction(str(path), problem=account.other_kind)
         elif feed == "rnfl":
             yield from self._scans(path, rows, vectors)
         else:
             row = rows.to_pylist()[0]
-            # An image needs no patient or date to be scored.
-            yield self._photo(
-                path,
-                row
-                | {"eye": row["eye"] or eye}
-                | ({} if outcome.kind == "unknown" and not reading.is_image(path) else {"problem": None}),
-            )
+            if is_image(path.name) or account.kind == "DICOM":  # an image needs no patient or date to be scored
+                row["problem"] = None
+            yield self._photo(path, row | {"eye": row["eye"] or eye})
 
     def _begin(self, path: Path, study: Any, row: dict[str, Any]) -> Prediction:
         found = Prediction(
             str(path), row["row"], study, row["patient_id"], row["eye"], row["date"], problem=row["problem"]
         )
-        if self._door and found.patient_id and self._door.has_withdrawn(found.patient_id):
+        if self._resolver and found.patient_id and self._resolver.has_withdrawn(found.patient_id):
             found.problem = "the patient has withdrawn"
         return found
 
     def _ages(self, rows: pa.Table) -> np.ndarray:
         """Whole years as training counts them: from the site's patients, else the record; NaN if neither says."""
         births = rows["birth_date"]
-        if self._door and (people := store.load(self._run.site, "people")):
+        if self._resolver and (people := store.load(self._run.site, "people")):
             known = people.read(["patient_key", "birth_date"])
-            places = pc.index_in(self._door.admit(rows)["patient_key"], known["patient_key"])
+            places = pc.index_in(self._resolver.admit(rows)["patient_key"], known["patient_key"])
             births = pc.coalesce(known["birth_date"].take(places), births)
         ages = [
             on.year - born.year - ((on.month, on.day) < (born.month, born.day)) if on and born else given
@@ -157,7 +165,8 @@ class Predictor:
                 rows["date"].to_pylist(), births.to_pylist(), rows["age_years"].to_pylist(), strict=True
             )
         ]
-        return np.minimum(np.floor(np.array(ages, float)), 90)
+        years = np.floor(np.array(ages, float))
+        return np.where(years > screening.MAX_AGE_YEARS, np.nan, np.minimum(years, 90))
 
     def _scans(self, path: Path, rows: pa.Table, vectors: io.BytesIO) -> list[Prediction]:
         from ml.field.models import predict
@@ -168,7 +177,7 @@ class Predictor:
         version, net = self._champion("field")
         needs, limits = version.about["task"]["input"], self._run.settings.cohort
         numbered = conform(rows, RAW["rnfl"]).drop_columns("row").append_column("row", pa.array(range(len(rows))))
-        faults = screening.scan_rules(numbered, limits, needs).sort_by("row")["fault"].to_pylist()
+        faults = screening.scan_rules(numbered, "rnfl", limits, needs).sort_by("row")["fault"].to_pylist()
         profiles = np.full((len(rows), circle.POINTS), np.nan, np.float32)
         if needs == "sectors":
             profiles = anatomy.profiles_from_sectors(rows)
@@ -193,16 +202,16 @@ class Predictor:
         return found
 
     def _photo(self, path: Path, row: dict[str, Any]) -> Prediction:
-        from assets.ingest.readers.images import read_views
+        from assets.ingest.readers import pixels
+        from assets.ingest.readers.views import views_of
 
         found = self._begin(path, "photo", row)
         if found.problem:
             return found
         try:
-            views, _ = read_views(
-                path, self._options("photos").settings.stereo if row["stereo"] is None else row["stereo"]
-            )
-        except Unreadable as problem:
+            image = pixels.read_image(path)
+            views = views_of(image, self._options("photos").settings.stereo if row["stereo"] is None else row["stereo"])
+        except (Unreadable, pixels.NotColour) as problem:
             found.problem = str(problem)
             return found
         except NeedsSetting as need:
@@ -214,7 +223,7 @@ class Predictor:
         by_view = predict(net, np.concatenate([views] * len(sides)), np.repeat(sides, len(views)))
         means = dict(zip(version.about["task"]["targets"], by_view.mean(0)[:, None, None], strict=True))
         applies = {
-            "photo_type": row["is_colour"] is False or found.eye == "OU",
+            "photo_type": row["is_colour"] is False or found.eye == "OU" or pixels.is_monochrome(image),
             "eye_unknown": found.eye is None,
             FAR: novelty.is_far(version.about["novelty"], novelty.describe_views(views)).any(),
         }

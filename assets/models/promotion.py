@@ -8,7 +8,7 @@ from assets.core.files import fingerprint
 from assets.core.run import Run
 from assets.core.site import Site
 from assets.core.store import Output, Table
-from assets.ingest.door import Door
+from assets.ingest.identity.resolver import IdentityResolver
 from assets.models import champions, samples, versions
 from assets.models.versions import Version
 from ml.estimates import headline_errors
@@ -53,7 +53,7 @@ def _decide(
         return {"promoted": False, "reason": "a quick model never replaces one from another profile"}
     if challenger.about["task"] != champion.about["task"]:
         return {"promoted": True, "reason": "the settings now ask for another input or target"}
-    same_as = Door.of(run).merged_keys()
+    same_as = IdentityResolver.of(run).merged_keys()
 
     def is_fair(rows: Any) -> np.ndarray:
         return (np.asarray(rows["split"]) == "validation") & ~champion.has_seen(rows, same_as, ("train",))

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from assets.core.site import Site
 from assets.core.store import Table, matrix
-from assets.ingest.photos import Views
+from assets.ingest.cache.views import Views
 from ml import circle, novelty
 from ml.estimates import Estimates
 

@@ -17,7 +17,7 @@ from assets.core.files import code_fingerprint, file_fingerprint, fingerprint, k
 from assets.core.run import Run
 from assets.core.schema import SPLITS
 from assets.core.store import Output, Table, matrix
-from assets.ingest.door import Door
+from assets.ingest.identity.resolver import IdentityResolver
 from assets.models import champions, samples, versions
 from assets.models.samples import Sample
 from assets.models.versions import Version
@@ -87,6 +87,7 @@ def data_fingerprint(study: str, rows: pa.Table) -> str:
     names = ["age_years", "md_db"] if study == "field" else ["n_views", *(f"{name}_um" for name in circle.BOUNDS_DEG)]
     arrays = [np.asarray(rows[name]) for name in ("content", *names)]
     arrays += [np.asarray(pc.equal(rows["split"], "train")), numbered(np.asarray(rows["patient_key"]).astype(str))]
+    arrays += [np.asarray(pc.equal(rows["sector_layout"], "gmpe"))]
     arrays += [matrix(rows["td_db"])] * (study == "field")
     return fingerprint([xxhash.xxh3_64_hexdigest(values.tobytes()) for values in arrays])
 
@@ -139,7 +140,9 @@ def _fitted_on(run: Run, rows: pa.Table) -> pa.Table:
     rows = rows.filter(pc.field("split") != "test").select(["patient_key", "split", "content"])
     splits = dict(zip(rows["patient_key"].to_pylist(), rows["split"].to_pylist(), strict=True))
     others = [
-        {"patient_key": key, "split": splits[one]} for key, one in Door.of(run).merged_keys().items() if one in splits
+        {"patient_key": key, "split": splits[one]}
+        for key, one in IdentityResolver.of(run).merged_keys().items()
+        if one in splits
     ]
     return pa.concat_tables([rows, pa.Table.from_pylist(others, rows.schema)])
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from assets.core import store
 from assets.core.duck import query
 from assets.core.run import Run
-from assets.ingest.door import Door
+from assets.ingest.identity.resolver import IdentityResolver
 from assets.publish.headline import headlines
 from assets.publish.metrics import Row
 
@@ -28,8 +28,8 @@ def cohort_changes(run: Run, study: str, before: Path | None) -> list[Row]:
         if before
         else now.slice(0, 0)
     )
-    door = Door.of(run)
-    merged = [key for key, person in door.merged_keys().items() if key != person]
+    resolver = IdentityResolver.of(run)
+    merged = [key for key, person in resolver.merged_keys().items() if key != person]
     return query(
         "cohort_changes",
         study=study,
@@ -37,7 +37,7 @@ def cohort_changes(run: Run, study: str, before: Path | None) -> list[Row]:
         new_pairs=now,
         first_records=store.require(run.site, first_table),
         second_records=store.require(run.site, second_table),
-        withdrawn=pa.table({"key": pa.array(door.withdrawn_keys(), pa.string())}),
+        withdrawn=pa.table({"key": pa.array(resolver.withdrawn_keys(), pa.string())}),
         merged=pa.table({"key": pa.array(merged, pa.string())}),
     ).to_pylist()
 

@@ -6,7 +6,7 @@ from assets.core import store
 from assets.core.errors import ArcuateError
 from assets.core.run import Run
 from assets.core.site import STUDIES, Site
-from assets.ingest.door import Door
+from assets.ingest.identity.resolver import IdentityResolver
 from assets.models import champions, samples, training
 from assets.models.defs import INPUT_FILES
 from assets.publish import predictions
@@ -26,7 +26,7 @@ def evaluate(run: Run, other: Site) -> tuple[dict[str, list[Row]], list[str]]:
         files = [store.require(run.site, name) for name in INPUT_FILES[study]]
         sample = samples.load(run.site, pairs, lambda rows: np.ones(len(rows), bool), *files)
         task = training.task_of(run, study, sample.rows)
-        rows = ~champion.has_seen(sample.rows, Door.of(run).merged_keys())
+        rows = ~champion.has_seen(sample.rows, IdentityResolver.of(run).merged_keys())
         if study == "photo" and task != champion.about["task"]:
             notes.append(
                 f"The photo study is skipped: the champion has {champion.about['task']}, and this site {task}."

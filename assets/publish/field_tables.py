@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from assets.cohort.fields import field_values, read_normals
+from assets.cohort.deviations import field_values, read_normals
 from assets.core.duck import query
 from assets.core.run import Run
 from assets.core.store import Table

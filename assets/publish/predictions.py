@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from assets.core.run import Run
 from assets.core.store import Output, Table, matrix, vectors
-from assets.ingest.door import Door
+from assets.ingest.identity.resolver import IdentityResolver
 from assets.models import samples, versions
 from assets.models.samples import PhotoSample, Sample
 from assets.models.versions import Version
@@ -71,7 +71,7 @@ def predict(run: Run, models: Table, promotions: Table, pairs: Table, images: Ta
     sample = samples.load(run.site, pairs, "test" if found else "none", images)
     tables, by_view = [], []
     for label, version, is_champion in found:
-        rows = ~version.has_seen(sample.rows, Door.of(run).merged_keys())
+        rows = ~version.has_seen(sample.rows, IdentityResolver.of(run).merged_keys())
         if isinstance(sample, PhotoSample):
             views, owners = sample.estimate_views(version.net()), sample.views.owners
             model = scored(label, version, is_champion, rows, sample.averaged(views))

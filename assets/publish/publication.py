@@ -20,7 +20,18 @@ from assets.publish import changes, delivery, gathering, report, schemas
 from assets.publish.gathering import MERGED, Specs, is_current
 from assets.publish.metrics import Row
 
-COHORT_TABLES = ("splits", "field_pairs", "photo_pairs", "attrition", "disease_exclusions", "enrolment", "normals")
+COHORT_TABLES = (
+    "splits",
+    "field_pairs",
+    "photo_pairs",
+    "attrition",
+    "disease_exclusions",
+    "enrolment",
+    "normals",
+    "fields",
+    "scans",
+    "photographs",
+)
 
 
 def reads(run: Run, names: tuple[str, ...]) -> object:

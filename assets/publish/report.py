@@ -149,7 +149,8 @@ def write(folder: Path, publication: dict[str, Any], settings: Settings, summari
             floor_db=retest.get("floor_db"),
             retest=display.shown(tables["field_retest"], ["subgroup", "n_patients", "retest_mae_db", "floor_db"]),
             feeds=display.shown(
-                [row for row in counted("feeds", "records", "unreadable", "withdrawn") if row["files"]]
+                [row for row in counted("feeds", "records", "unreadable", "withdrawn") if row["files"]],
+                ["feed", "files", "records", "unreadable", "withdrawn", "files_of_another_kind", "fingerprint"],
             ),
             diseases=display.shown(
                 [
@@ -161,7 +162,7 @@ def write(folder: Path, publication: dict[str, Any], settings: Settings, summari
             changes=display.shown(counted("cohort_changes", "pairs", "patients")),
             notes=[
                 re.sub(
-                    r"(?<![\d.,])\d+(?![\d.,%])(?= (patients|tested|set|records|fields|rows|training))",
+                    r"(?<![\d.,])\d+(?![\d.,%])(?= (patients|tested|set|records|fields|rows|training|codes))",
                     lambda n: _count(int(n[0]), least),
                     note,
                 )

@@ -167,9 +167,14 @@ FEEDS = (
     FEED,
     Column("files", WHOLE, "Files in the folder"),
     Column("records", WHOLE, "Records read, whatever became of them"),
+    Column("kept", WHOLE, "Records that went on to the rules"),
     Column("unreadable", WHOLE, "Records set aside"),
     Column("withdrawn", WHOLE, "Records of withdrawn patients"),
+    Column("not_of_the_feed", WHOLE, "Rows without a code, and images that are not colour photographs"),
+    Column("with_unknown_words", WHOLE, "Records with a word that is not known, whatever became of them"),
+    Column("rows_passed_over", WHOLE, "Titles, headers and blank rows, which are not records"),
     Column("files_of_another_kind", WHOLE, "Recognised files that are not this feed's kind"),
+    Column("hidden_files", WHOLE, "Hidden and system files or folders, which are not among `files`"),
     Column("fingerprint", TEXT, "Of what the files hold"),
 )
 COHORT_CHANGES = (

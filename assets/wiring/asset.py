@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from assets.core.errors import ArcuateError, log
+from assets.core.errors import ArcuateError, log, terminal
 from assets.core.run import Run
 from assets.core.step import Spec, Step, materialize
 from assets.core.store import Table
@@ -61,6 +61,8 @@ def _result(run: Run, table: Table, spec: Spec) -> dg.MaterializeResult:
     for check in table.checks:
         if not check.passed and not check.blocking:
             log.warning("%s", check.message)
+            if check.detail:
+                terminal.warning("%s", check.detail)
     try:
         table.require_sound()
     except ArcuateError as error:

@@ -88,6 +88,7 @@ class SiteResource(dg.ConfigurableResource):
                 site = self.begin().site
                 claim_run(context.instance, context.run, site)
                 stack.enter_context(_turn(site, context.instance, context.run.run_id))
+                site.key()
                 self._run = self.begin()  # again: the wait may have been long
                 while self.wait_for_exports and (seconds := seconds_until_settled(self._run)) > 0:
                     time.sleep(seconds)

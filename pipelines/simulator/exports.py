@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.csv as pacsv
 
 from assets.core.errors import ArcuateError
-from assets.core.run import list_files
+from assets.core.listing import list_files
 from assets.core.site import FEEDS, SIMULATED_MARKER, Site
 from ml import circle, grid
 from pipelines.simulator import eyes, photograph
@@ -81,6 +81,7 @@ def _scans(rng: Rng, key: Columns, visits: Visits) -> Columns:
     profiles = eyes.rnfl_um(rng, visits)
     profiles[_every(count, 30, 3), 300:320] = np.nan
     profiles[_every(count, 100, 7), 100:200] = np.nan
+    profiles[_every(count, 300, 61)] /= 10  # a failed segmentation
     copied = np.flatnonzero(_every(count, 600, 50))
     profiles[copied] = profiles[copied - 30]  # filed under another patient too
     scans = key | {
@@ -168,7 +169,8 @@ def _write_part(
     fields = _fields(rng, keys(tested, 35), visits.take(tested))
     _write(exports / "sap", name, _stack(fields, _rows(fields, _every(len(tested), 100, 31))))
     if len(shot := everyone[has_photos[owner]]):
-        _write(exports / "mrw", name, _rims(rng, keys(shot), visits.take(shot)))
+        born = patients["birth_date"][owner[shot]] + np.where(_every(len(shot), 90, 14), 3000, 0)  # another's scan
+        _write(exports / "mrw", name, _rims(rng, keys(shot) | {"birth_date": born}, visits.take(shot)))
         eye_seeds = rng.integers(0, 2**32, len(side))[eye_of[shot]]
         photos = _photographs(rng, exports / "photos", part, keys(shot, 40), visits.take(shot), eye_seeds)
         _write(exports / "photos", name, photos)

@@ -64,7 +64,7 @@ def test_the_public_sectors_and_fields_pass(tmp_path):
 
 def test_the_simulator_makes_every_kind_of_excluded_record(sound):
     removed = {row["reason"] for row in published(sound, "attrition") if row["records_in"] > row["records_out"]}
-    by_the_user = {"withdrawn", "outside_period", "manual_review"}
+    by_the_user = {"withdrawn", "outside_period", "manual_review", "other_layout"}  # the last, by target = "rnfl"
     assert removed == {"unpaired", *(reason for reasons in REASONS.values() for reason in reasons)} - by_the_user
 
 
@@ -80,3 +80,27 @@ def test_the_simulator_follows_the_papers_table_1(sound):
 def test_the_simulator_leaves_real_exports_alone(edge):
     with pytest.raises(ArcuateError, match="already holds exports"):
         simulate(edge, 10)
+
+
+@pytest.mark.parametrize("patients", [None, 80])
+def test_mirrored_left_eyes_are_caught_in_52_deviations_alone(sound, tmp_path, patients):
+    rows = read_csv(next(sound.glob("exports/sap/*.csv")))
+    chosen = sorted({row["patient_id"] for row in rows})[:patients]
+    backwards = sorted(range(52), key=lambda place: (-grid.Y_DEG[place], -grid.X_DEG[place]))
+
+    def deviations(row, is_mirrored):
+        order = backwards if is_mirrored and row["eye"] == "OS" else range(52)
+        narrow = {name: row[name] for name in ("patient_id", "eye", "date", "fixation_losses", "false_positives")}
+        return narrow | {"age": 60} | {f"td_{n}": row[f"td_{grid.POINTS[place]}"] for n, place in enumerate(order, 1)}
+
+    def write(is_mirrored):
+        write_csv(
+            tmp_path / "exports/sap/a.csv",
+            [deviations(row, is_mirrored) for row in rows if row["patient_id"] in chosen],
+        )
+
+    write(is_mirrored=False)
+    build(tmp_path, until="field_sap")
+    write(is_mirrored=True)
+    with pytest.raises(ArcuateError, match=r"field_direction.*left_eyes"):
+        build(tmp_path, until="field_sap")

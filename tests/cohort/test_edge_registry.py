@@ -85,3 +85,23 @@ def test_shuffling_rows_and_files_changes_nothing(site, edge):
     build(edge)
     for table in ("field_pairs", "photo_pairs", "attrition"):
         assert comparable(published(edge, table)) == comparable(published(site, table))
+
+
+def test_every_usable_test_is_published_paired_or_not(site):
+    left = {
+        (row["study"], row["feed"]): row["records_out"]
+        for row in published(site, "attrition")
+        if row["reason"] != "unpaired"
+    }
+    fields, scans, photographs = (published(site, name) for name in ("fields", "scans", "photographs"))
+    kinds = [scan["kind"] for scan in scans]
+    assert (len(fields), len(photographs)) == (left["field", "sap"], left["photo", "photos"])
+    assert (kinds.count("rnfl"), kinds.count("mrw")) == (left["field", "rnfl"], left["photo", "mrw"])
+    by_id = {row.get("sap_id") or row.get("oct_id") or row["photo_id"]: row for row in fields + scans + photographs}
+    for pair in published(site, "field_pairs"):
+        assert (by_id[pair["sap_id"]]["td_db"], by_id[pair["oct_id"]]["global_um"]) == (
+            pair["td_db"],
+            pair["global_um"],
+        )
+    for pair in published(site, "photo_pairs"):
+        assert (by_id[pair["photo_id"]]["date"], by_id[pair["oct_id"]]["ts_um"]) == (pair["photo_date"], pair["ts_um"])

@@ -5,7 +5,7 @@ import pytest
 from assets.cohort.pairs import one_split_each
 from assets.core.errors import ArcuateError
 from assets.core.settings import Split
-from assets.ingest.door import merged, split_of
+from assets.ingest.identity.resolver import merged, split_of
 from ml import grid
 from tests.support import DATA, build, field_row, key_of, needs_data, picture, read_csv, rim_row, scan_row, stored
 
@@ -112,7 +112,7 @@ def test_an_unreadable_code_excludes_its_patient(registry):
     registry.settings("[exports]\nmax_rejected_fraction = 0.5")
     path = registry.write("diagnoses", [{"patient_id": name, "code": code} for name, code in codes.items()])
     path.write_text(path.read_text() + "g,H40.9,H33.011\nf,H40.9,\n")  # a list of codes without its quotes
-    assert registry.paired_ids(codes) == ["a", "d", "h"]
+    assert registry.paired_ids(codes) == ["a", "d", "e", "h"]
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,12 @@ def test_an_unreadable_code_excludes_its_patient(registry):
         ("name,patient_id,code\nSmith, J,001,H46.9\nx,001,H40.9\nx,001,H40.9\n", "could be missed"),
         ("patient_id,code\n001,H40.9\ncode,patient_id\nH46.9,001\n", "a second, different header"),
         ("patient_id,code\n001,H46.9\npatient_id,code,eye\n002,H40.9,OD\n", "a second, different header"),
-        ("patient_id,code,code_2\n001,H40.9,H46.9\n", "several columns of codes"),
+        ("patient_id,code,comorbidity\n001,H40.9,H46.9\n", "code_columns"),
+        ("001,H46.9\npatient_id,code\n001,H40.9\n", "above the header"),
+        ("patient_id,code\n001,H40.9\n1e+00,H46.9\n", "scientific notation"),
+        ("patient_id,code\n001,H40.9\n0-01,H46.9\n", "punctuation"),
+        ("patient_id,code\n001,42059000\n", "SNOMED"),
+        ("person_id,condition_concept_id,condition_source_value\n001,378414,\n", "OMOP concepts"),
     ],
 )
 def test_the_disease_exclusions_never_fail_open(registry, text, message):

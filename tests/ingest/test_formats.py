@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from assets.ingest.batch import NeedsSetting
-from assets.ingest.cache import fetch
-from assets.ingest.readers.images import read_views
+from assets.ingest.cache.points import fetch
+from assets.ingest.readers.refusals import NeedsSetting
 from assets.ingest.readers.vol import read_vol
 from ml import grid
 from tests import formats
@@ -24,6 +23,7 @@ from tests.support import (
     parsed,
     picture,
     raw,
+    read_views,
     rim_row,
     scan_row,
     stored,
@@ -133,7 +133,8 @@ def pairs_of(site, write):
     values = fields.select(
         ["fixation_losses_percent", "false_positives_percent", "psd_p_percent", "sens_35_db"]
     ).to_pylist()
-    return (comparable(stored(site, "field_pairs")), values, fetch(begin(site).site, "sap", fields).tolist())
+    pairs = [{name: pair[name] for name in pair if name != "sector_layout"} for pair in stored(site, "field_pairs")]
+    return (comparable(pairs), values, fetch(begin(site).site, "sap", fields).tolist())
 
 
 @pytest.fixture(scope="module")
@@ -199,6 +200,8 @@ def test_the_real_forum_exports(registry):
         0, [0, 1, 52, 53]
     ].tolist() == [3, 1, 29, 28]
     assert row["sens_35_db"] < row["sens_29_db"] - 10
+    assert registry.exclusions("field_sap") == [None, "age_unknown", "age_unknown"]  # born on 1900-01-01
+    registry.patients(set(parsed(registry.site, "sap")["patient_id"].to_pylist()), birth_date="2000-01-01")
     assert registry.exclusions("field_sap") == [None, "field_type", "field_type"]
     registry.settings("[cohort]\ncrop_30_2 = true")
     assert "field_type" not in registry.exclusions("field_sap")
@@ -212,7 +215,7 @@ def test_the_real_circle_scans(registry):
     assert rows["global_um"][0].as_py() == pytest.approx(110.94, abs=0.01)
     assert rows["unsegmented_fraction"].to_pylist() == [0, (187 + 24) / 768]  # its gaps, and 24 negative points
     assert sorted(rows["diameter_mm"].to_pylist()) == [3.6, 4.37]
-    gapped = read_vol(DATA / "spectralis_vol/circle_with_gaps.vol")[0]["rnfl"]
+    gapped = read_vol(DATA / "spectralis_vol/circle_with_gaps.vol")[0].profile_um
     assert (np.isnan(gapped).sum(), np.nanmean(gapped)) == (187, pytest.approx(92.98, abs=0.01))
 
 
@@ -260,7 +263,7 @@ def test_heyex_rim_widths_are_mapped_by_name(registry):
 def test_a_photograph_reads_the_same_however_it_is_stored(tmp_path):
     image = picture(0, 128, 64)
     image.save(tmp_path / "plain.png")
-    expected, _ = read_views(tmp_path / "plain.png", True)
+    expected = read_views(tmp_path / "plain.png", True)
     assert np.array_equal(expected[1], image.crop((64, 0, 128, 64)).resize((256, 256), Image.Resampling.BICUBIC))
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -271,13 +274,13 @@ def test_a_photograph_reads_the_same_however_it_is_stored(tmp_path):
         formats.photograph(np.asarray(image).astype(np.uint16) * 257, "a", "L", "20200615"), tmp_path / "sixteen"
     )
     for name in ("turned.png", "alpha.tif", "eight", "sixteen"):
-        assert np.array_equal(read_views(tmp_path / name, True)[0], expected), name
+        assert np.array_equal(read_views(tmp_path / name, True), expected), name
     image.convert("L").save(tmp_path / "grey.png")
     for factor in (257, 4095 / 255):
         Image.fromarray(np.rint(np.asarray(image.convert("L")) * float(factor)).astype(np.uint16)).save(
             tmp_path / "deep.png"
         )
-        assert np.array_equal(read_views(tmp_path / "deep.png", True)[0], read_views(tmp_path / "grey.png", True)[0])
+        assert np.array_equal(read_views(tmp_path / "deep.png", True), read_views(tmp_path / "grey.png", True))
     with pytest.raises(NeedsSetting, match="Set stereo"):
         read_views(tmp_path / "plain.png", None)
 
@@ -296,7 +299,7 @@ file_pattern = '(?P<patient_id>\d+)_(?P<eye>O[DS])_(?P<date>\d{8})'""")
         (r["patient_id"], r["eye"], r["date"].day, r["is_colour"], r["problem"])
         for r in parsed(registry.site, "photos").to_pylist()
     ]
-    assert rows == [("007", "OS", 17, None, None), ("008", "OD", 16, False, None), ("009", "OD", 15, None, None)]
+    assert rows == [("007", "OS", 17, True, None), ("008", "OD", 16, False, None), ("009", "OD", 15, True, None)]
 
 
 def test_settings_for_a_mapped_table_leave_the_others_alone(registry):
@@ -358,4 +361,4 @@ def test_a_row_does_not_overrule_an_images_own_tags(registry):
         ],
     )
     first, second = parsed(registry.site, "photos").to_pylist()
-    assert "different eyes" in first["problem"] and second["is_colour"] is False
+    assert "different eyes" in first["problem"] and second["set_aside"] == "photo_type"

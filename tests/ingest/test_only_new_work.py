@@ -5,8 +5,8 @@ import pytest
 
 from assets.core.errors import ArcuateError
 from assets.core.site import Site
-from assets.ingest import reading
-from assets.ingest.readers import images
+from assets.ingest.parsing import files
+from assets.ingest.readers import pixels
 from tests import formats
 from tests.ingest.test_formats import FIELDS
 from tests.support import build, comparable, everything_in, field_row, key_of, picture, published, raw, scan_row
@@ -17,9 +17,9 @@ def opened(monkeypatch):
     """The files that have been parsed or decoded."""
     names = []
     for module, name, paths in (
-        (reading, "read_table", lambda a: [a[1]]),
-        (reading, "read_devices", lambda a: a[1]),
-        (images, "read_views", lambda a: [a[0].name]),
+        (files, "parse_table", lambda a: [a[1]]),
+        (files, "parse_device_files", lambda a: a[1]),
+        (pixels, "read_image", lambda a: [a[0].name]),
     ):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, real=real, paths=paths: names.extend(paths(a)) or real(*a))
@@ -50,7 +50,7 @@ def test_a_longer_manifest_decodes_only_the_new_photograph(registry, opened):
             [{"patient_id": "a", "eye": "OD", "date": "2020-06-15", "file": f"{n}.png"} for n in range(2, count + 1)],
         )
         raw(registry.site, "photos")
-    assert opened == ["photos/photos.csv", "3.png"]
+    assert opened == ["3.png"]
 
 
 def test_a_withdrawn_patient_leaves_every_table_and_cache_and_can_return(edge):
@@ -76,7 +76,7 @@ def test_a_withdrawn_patient_leaves_every_table_and_cache_and_can_return(edge):
     }
     assert (steps["field", "rnfl"], steps["photo", "photos"]) == (2, 1)
     (edge / "private/withdrawn.csv").unlink()
-    build(edge)
+    build(edge, accept_shrink=True)
     assert comparable(published(edge, "field_pairs")) == comparable(before)
 
 

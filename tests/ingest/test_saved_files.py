@@ -142,7 +142,7 @@ def test_one_bad_row_is_set_aside_with_its_place(registry, changes, problem):
 
 
 def test_rows_keep_their_numbers_across_blocks_and_ragged_rows(registry, monkeypatch):
-    monkeypatch.setattr(tables, "BLOCK_BYTES", 600)
+    monkeypatch.setattr(tables.delimited, "BLOCK_BYTES", 600)
     path = registry.write("mrw", [rim_row(str(n)) for n in range(2, 100)])
     path.write_text(re.sub(r"(?m)^(\d*7,OD),.*$", r"\1", path.read_text()))
     rows = parsed(registry.site, "mrw").to_pylist()
@@ -161,7 +161,11 @@ def test_too_many_bad_rows_in_one_file_stop_the_run(registry):
     registry.write("mrw/good.csv", [rim_row(f"p{n}") for n in range(200)])
     registry.write("mrw/bad.csv", [rim_row(eye="?" if n < 2 else "OD") for n in range(10)])
     check = verdict(registry, "mrw")
-    assert not check.passed and check.detail.startswith("mrw/bad.csv, rows 2, 3: eye is not")
+    assert not check.passed and "20.0%" in check.message and "limit of 5%" in check.message
+    assert check.detail.splitlines() == [
+        "mrw/bad.csv: 2 of its 10 records are unreadable (20.0%).",
+        'mrw/bad.csv, rows 2, 3: eye is not OD, OS, R, L, Right or Left. Found: "?".',
+    ]
     registry.settings("[exports]\nmax_rejected_fraction = 0.2")
     assert verdict(registry, "mrw").passed
 
@@ -242,6 +246,7 @@ def test_any_damage_ends_in_rows_or_a_refusal(tmp_path_factory):
         table = raw(registry.site, feed)
         is_only_a_header = name.endswith(".csv") and len(content.strip(b', \r\n"').splitlines()) == 1
         assert table.rows or table.facts["files_of_another_kind"] or not table.checks[0].passed or is_only_a_header
-        assert all(row["problem"] or row["patient_key"] for row in table.read().to_pylist())
+        assert all(row["set_aside"] or row["patient_key"] for row in table.read().to_pylist())
+        assert not table.checks[0].passed or table.checks[1].passed or b'"' in content  # what is read adds up
 
     check()

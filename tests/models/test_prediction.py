@@ -7,12 +7,11 @@ from PIL import Image, ImageDraw
 
 from arcuate import ArcuateError, Predictor
 from assets.core.site import Site
-from assets.ingest.readers.images import read_views
 from assets.models import champions, onnx_export, versions
 from ml.field import models as field_models
 from ml.photo import models as photo_models
 from tests import formats
-from tests.support import DATA, cli, key_of, needs_data, published, read_csv, small_site, sql, write_csv
+from tests.support import DATA, cli, key_of, needs_data, published, read_csv, read_views, small_site, sql, write_csv
 
 SCANS, PHOTOS = "exports/rnfl/simulated-0000.csv", "exports/photos/simulated-0000.csv"
 
@@ -64,7 +63,7 @@ def test_poor_and_strange_inputs_are_flagged(trained_once, tmp_path):
     assert [one.flags for one in found] == [[], ["low_quality"], ["unlike_training_data"], []]
     assert found[3].md_db is None and "eye is not" in found[3].problem
 
-    disc = Image.fromarray(read_views(next(trained_once.glob("exports/photos/simulated/*.jpg")), True)[0][0])
+    disc = Image.fromarray(read_views(next(trained_once.glob("exports/photos/simulated/*.jpg")), True)[0])
     whole = Image.new("RGB", (1200, 1200))
     ImageDraw.Draw(whole).ellipse((20, 20, 1180, 1180), disc.getpixel((40, 128)))
     whole.paste(disc, (750, 470))
@@ -107,7 +106,7 @@ def test_onnx_agrees_with_pytorch(trained_once, tmp_path, model):
             expected = field_models.predict(version.net(), *inputs.values())["pointwise"]
         else:
             views = np.array(
-                [read_views(path, True)[0][0] for path in sorted(trained_once.glob("exports/photos/*/*.jpg"))[:count]]
+                [read_views(path, True)[0] for path in sorted(trained_once.glob("exports/photos/*/*.jpg"))[:count]]
             )
             inputs = {"views": views, "is_left": np.arange(count) % 2 == 0}
             expected = photo_models.predict(version.net(), *inputs.values())

@@ -8,7 +8,7 @@ from assets.core import store
 from assets.core.errors import ArcuateError
 from assets.core.settings import Cluster
 from assets.core.site import Site
-from assets.ingest.door import split_of
+from assets.ingest.identity.resolver import split_of
 from assets.models import champions, versions
 from assets.models.cluster import tls_files
 from assets.models.promotion import compare

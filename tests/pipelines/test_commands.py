@@ -8,8 +8,10 @@ import pytest
 
 from assets.core.errors import ArcuateError
 from assets.core.settings import Settings, load_settings
-from assets.ingest import typed
+from assets.ingest.parsing import records
+from pipelines.checking import check
 from pipelines.runner import run_job
+from pipelines.tracing import trace
 from tests import formats
 from tests.ingest.test_formats import full_field
 from tests.support import ROOT, begin, build, cli, everything_in, field_row, picture, rim_row, scan_row
@@ -66,7 +68,7 @@ def test_check_and_trace_name_files_and_rows(edge):
     assert "mrw/mrw.csv, row 3: eye is not" in output and "exports/diagnosis: not in a feed" in output
     build(edge)
     assert re.search(
-        r"2020-06-16 OD sap/sap.csv, row 11: out: unreliable.*\n.*2020-09-23 .* in pair",
+        r"2020-06-16 OD sap/sap.csv, row 11: out: Too many fixation losses.*\n.*2020-09-23 .* in pair",
         cli("trace", edge, "004100008"),
     )
     assert "mrw/mrw.csv, row 3: set aside" in cli("trace", edge, "004100042")
@@ -128,7 +130,7 @@ def test_no_identifier_leaves_exports_and_private_even_when_steps_fail(registry,
     def crash(*arguments):
         raise ValueError(f"cannot convert {ids[0]},ZQNAME,{born}")
 
-    monkeypatch.setattr(typed, "parse", crash)
+    monkeypatch.setattr(records, "parse", crash)
     assert not run_job(begin(site).site, "cohort")
     assert "ZQNAME" in next((site / "private/logs").iterdir()).read_text()
     assert not leaks(site, marks)
@@ -148,3 +150,48 @@ def test_a_run_connects_to_nothing(edge):
     )
     done = subprocess.run([sys.executable, "-c", code, "run", edge, "--only", "cohort"], capture_output=True, text=True)
     assert done.returncode == 0 and "22 field pairs and 21 photo pairs" in done.stdout
+
+
+def test_trace_shows_the_value_that_failed_and_the_limit(edge):
+    build(edge)
+    expected = {
+        "004100010": "(fixation_losses): 33.33%, and the limit is at most 33%",
+        "004100012": "(false_positives): 15%, and the limit is under 15%",
+        "004100022": "quality 14.9, and the limit is at least 15",
+        "004100024": "5.08% of its points, and the limit is 5%",
+        "004100026": "17 years, and the limit is at least 18",
+        "004100003": "181 days away, and the limit is 180 days",
+    }
+    run = begin(edge)
+    lines = {name: "\n".join(trace(run, f"0041000{name:02}")) for name in range(1, 68)}
+    assert all(words in lines[int(name[-2:])] for name, words in expected.items())
+
+
+def test_the_summary_names_the_rule_that_takes_most_of_a_feed(registry):
+    registry.paired("abc")
+    registry.write(
+        "patients", [{"patient_id": n, "birth_date": born} for n, born in zip("abc", ("1950", "1950", ""), strict=True)]
+    )
+    registry.write("rnfl", [scan_row(name, quality=8) for name in "abc"])
+    output = cli("run", registry.site, "--only", "cohort")
+    assert "loses 2 of 3 rnfl records to one rule: Low or unknown quality" in output and "no age" not in output
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("mrw", [rim_row(f"p{n}", mrw_global=0.25) for n in range(30)]),
+        ("diagnoses", [{"patient_id": "1", "code": "H46.9"}]),
+        ("rnfl", [scan_row("001")]),
+        ("../private/labels.csv", [{"patient_id": "001", "eye": "OD", "diagnosis": "unwell"}]),
+    ],
+)
+def test_check_passes_no_site_that_a_run_would_stop(registry, name, rows):
+    registry.paired(["001", "002"])
+    build(registry.site)
+    assert check(begin(registry.site).site, accept_shrink=False)
+    registry.write(name, rows)
+    assert not check(begin(registry.site).site, accept_shrink=False)
+    with pytest.raises(ArcuateError):
+        build(registry.site)
+    assert len(list((registry.site / "reports/history").iterdir())) == 1

@@ -126,10 +126,9 @@ def test_no_healthy_eyes_and_no_advanced_disease_give_reasons_and_text_stays_tex
     shutil.rmtree(site / "exports/diagnoses")
     (fields,), (patients,) = site.glob("exports/sap/*.csv"), site.glob("exports/patients/*.csv")
     write_csv(fields, [row for row in read_csv(fields) if float(row["md"]) > -12])
-    write_csv(
-        patients,
-        [row | {"race": "<script>alert(1)</script>", "ethnicity": "=HYPERLINK(1)"} for row in read_csv(patients)],
-    )
+    write_csv(patients, [row | {"race": "1", "ethnicity": "2"} for row in read_csv(patients)])
+    with (site / "arcuate.toml").open("a") as settings:
+        settings.write('[exports.patients.words]\nrace.1 = "<script>alert(1)</script>"\nethnicity.2 = "=HYPERLINK(1)"')
     build(site, None)
     (row,) = published(site, "field_table_2")
     assert row["advanced"] is None and "advanced: no patients" in row["note"] and row["overall"] > 0

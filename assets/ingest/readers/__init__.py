@@ -1,1 +1,1 @@
-"""One small reader a file format. Each gives text in the plain table layout and judges nothing."""
+"""Bytes to text. A reader knows a format, and never what a word or a date means."""

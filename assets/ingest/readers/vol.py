@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from assets.ingest.batch import NeedsSetting, OtherKind, Record
-from ml import circle
+from assets.ingest.readers.record import DeviceRecord
+from assets.ingest.readers.refusals import NeedsSetting, OtherKind
 
 CIRCLE_PATTERN = 2
 ILM, RNFL = 0, 2  # segmentation lines
 SENTINEL = 1e30
 
 
-def read_vol(path: Path) -> list[Record]:
+def read_vol(path: Path) -> list[DeviceRecord]:
     try:
         from eyepy.io import HeVolReader
     except ImportError:
@@ -22,20 +22,18 @@ def read_vol(path: Path) -> list[Record]:
     file = HeVolReader(path).parsed_file
     if file.scan_pattern != CIRCLE_PATTERN:
         raise OtherKind("a Spectralis scan that is not a circle; export the RNFL circle scan")
+    # Its `shift` moves the normative band against the lines, and is not applied: no source gives its direction.
     scan = file.bscans[0]
     # Both lines carry the same sentinel, so their difference at a gap would be a plausible 0 µm.
     lines = np.array(scan.layer_segmentations, np.float64)
     lines[~(np.abs(lines) < SENTINEL)] = np.nan
-    thickness_um = (lines[RNFL] - lines[ILM]) * file.scale_y * 1000
-    return [
-        {
-            "patient_id": file.patient_id,
-            "birth_date": "" if file.dob.startswith("1899-12-30") else file.dob[:10],  # its day zero
-            "eye": file.scan_position,
-            "date": file.exam_time[:10],
-            "time": file.exam_time[11:19],
-            "quality": scan.quality,
-            "diameter_mm": round(2 * math.hypot(scan.start_x - scan.end_x, scan.start_y - scan.end_y), 2),
-            "rnfl": circle.resample(thickness_um[None])[0],
-        }
-    ]
+    cells = {
+        "patient_id": file.patient_id,
+        "birth_date": file.dob[:10],
+        "eye": file.scan_position,
+        "date": file.exam_time[:10],
+        "time": file.exam_time[11:19],
+        "quality": str(scan.quality),
+        "diameter_mm": f"{2 * math.hypot(scan.start_x - scan.end_x, scan.start_y - scan.end_y):.2f}",
+    }
+    return [DeviceRecord(cells, profile_um=(lines[RNFL] - lines[ILM]) * file.scale_y * 1000)]

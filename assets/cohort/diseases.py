@@ -1,0 +1,49 @@
+"""Patients with an excluded disease or procedure, and whether the list of codes can see them all."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from assets.cohort import lists
+from assets.core.duck import query
+from assets.core.run import USER_LISTS, Run
+from assets.core.store import Check, Output, Table
+from assets.ingest.checks.readable import is_too_many
+
+
+def code_groups(run: Run, diagnoses: Table, procedures: Table) -> Output:
+    codes = lists.excluded_codes(run)
+    table = query("code_groups", raw_diagnoses=diagnoses, raw_procedures=procedures, codes=codes)
+    check, notes = _systems_covered(run, codes, {"diagnoses": diagnoses, "procedures": procedures})
+    if unreadable := table["group"].to_pylist().count("unreadable code"):
+        notes.append(
+            f"{unreadable:,} patients are out for a code that cannot be read, such as a bare 361 that a spreadsheet "
+            "left of 361.00. Export codes as text; `arcuate check SITE` names the rows."
+        )
+    return Output(table, [check], notes=notes)
+
+
+def _systems_covered(run: Run, codes: pa.Table, feeds: dict[str, Table]) -> tuple[Check, list[str]]:
+    """A system with no entries blinds the exclusions if it fills most of a file, or is all that many patients have."""
+    notes, faults, files = [], [], list[str]()
+    for feed, records in feeds.items():
+        if not codes.filter(pc.field("feed") == feed):
+            continue  # the user has chosen to exclude nobody on this feed
+        for found in query("uncovered_systems", records=records, codes=codes).to_pylist():
+            note = (
+                f"{feed}: {found['codes']:,} codes are {found['system']}, "
+                f"which {USER_LISTS['codes']} has no entries for, so they exclude nobody."
+            )
+            limit = run.settings.exports.max_rejected_fraction
+            if found["blind_file"] or is_too_many(found["unseen_patients"], found["patients"], limit):
+                faults.append(note)
+                files += filter(None, [found["blind_file"]])
+            else:
+                notes.append(note)
+    if not faults:
+        return Check("systems_covered", True, "The list of excluded codes covers the systems in use."), notes
+    cure = (
+        "An excluded disease could be missed. Export ICD and CPT codes, or add the system's codes to that list "
+        "(`arcuate init SITE` writes it), with its name in a `system` column."
+    )
+    detail = "\n".join(f"{file}: most of its codes are of such a system." for file in dict.fromkeys(files))
+    return Check("systems_covered", False, " ".join([*faults, cure]), detail=detail), notes

@@ -1,0 +1,83 @@
+"""Whether left eyes' fields are mirrored, where there is no blind spot to betray it, as in a table of deviations.
+
+Glaucoma's defects are not symmetric, and neighbouring points move together. So the right eyes show what a field
+looks like, and the left eyes fail if they clearly look more like that once they are mirrored back.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from assets.core.run import Run
+from assets.core.store import Check
+from assets.ingest.cache.points import fetch
+from ml import grid
+
+CLEARLY_BETTER_Z = 3.7  # one sound table in 3,000 whose fields have no shape at all, over the three ways to mirror
+RECORDS_A_PATIENT = 10  # the evidence is counted in patients, so a tenth of min_anatomy_records is enough
+MAX_FIELDS = 5000
+SHRINKAGE = 0.1  # of the covariance towards its diagonal, which a few dozen fields need
+
+_KEPT_XY = [grid.XY_24_2[place] for place in grid.KEPT]
+# Four points have their mirror image in the blind spot, whose values are not kept.
+_JUDGED = [place for place, (x, y) in enumerate(_KEPT_XY) if (-6 - x, abs(y)) != (15, 3) and (-x, abs(y)) != (15, 3)]
+
+
+def _ways_to_mirror() -> list[list[int]]:
+    """For each judged point, where a mirrored export would have put its value among the 52."""
+    rows_of_52_backwards = sorted(_KEPT_XY, key=lambda xy: (-xy[1], -xy[0]))
+    rows_of_54_backwards = [grid.XY_24_2[grid.MIRRORED_24_2[place]] for place in grid.KEPT]
+    about_the_midline = [(-x, y) if abs(x) < 27 else (x, y) for x, y in _KEPT_XY]
+    ways = (rows_of_52_backwards, rows_of_54_backwards, about_the_midline)
+    return [[_KEPT_XY.index(way[place]) for place in _JUDGED] for way in ways]
+
+
+def mirroring_z(right_db: np.ndarray, left_db: np.ndarray, left_patients: np.ndarray) -> float:
+    """By how many standard errors, over patients, the left fields fit the right ones better when mirrored back."""
+    right_db = right_db[:, _JUDGED]
+    covariance = np.cov(right_db, rowvar=False)
+    shrunk = (1 - SHRINKAGE) * covariance + (SHRINKAGE * covariance.diagonal().mean() + 0.01) * np.eye(len(_JUDGED))
+    precision, mean_db = np.linalg.inv(shrunk), right_db.mean(0)
+
+    def misfit(places: list[int]) -> np.ndarray:
+        centred = left_db[:, places] - mean_db
+        return np.log1p(((centred @ precision) * centred).sum(1))  # on a log scale, so that no one deep defect decides
+
+    owners = np.unique(left_patients, return_inverse=True)[1]
+    gains = [np.bincount(owners, misfit(_JUDGED) - misfit(way)) / np.bincount(owners) for way in _ways_to_mirror()]
+    # The error is that under no difference, so that identical fields give no more than the root of their number.
+    return max(float(gain.sum() / (np.sqrt((gain**2).sum()) + 1e-9)) for gain in gains)
+
+
+def field_direction(run: Run, fields: pa.Table) -> Check:
+    """Judges the left eyes together, and each file's alone."""
+    usable = fields.select(["exclusion", "eye", "file", "patient_key", "content", "part", "slot"])
+    usable = usable.filter(pc.field("exclusion").is_null()).sort_by("content")
+    least_patients = max(run.settings.cohort.min_anatomy_records // RECORDS_A_PATIENT, 2)
+    right = usable.filter(pc.field("eye") == "OD").slice(0, MAX_FIELDS)
+    left = usable.filter(pc.field("eye") == "OS")
+    by_file = left.group_by("file").aggregate([("patient_key", "count_distinct")])
+    files = by_file.filter(pc.field("patient_key_count_distinct") >= least_patients)["file"].to_pylist()
+    groups = {name: left.filter(pc.field("file") == name) for name in sorted(files)} | {"": left}
+    if min(pc.count_distinct(side["patient_key"]).as_py() for side in (right, left)) < least_patients:
+        return Check("field_direction", True, "Too few records to judge.")
+
+    right_db, mirrored = _deviations(run, right), []
+    for name, group in groups.items():
+        some = group.slice(0, MAX_FIELDS)
+        if mirroring_z(right_db, _deviations(run, some), np.asarray(some["patient_key"])) > CLEARLY_BETTER_Z:
+            mirrored.append(name)
+    if not mirrored:
+        return Check("field_direction", True, "The left eyes' fields fit the right eyes' as they stand.")
+    message = (
+        "The left eyes' fields (OS) fit the right eyes' far better when mirrored, so they seem to be the wrong way "
+        'round. If they are laid out as printed, set left_eyes = "as_seen" under [exports.sap]; if that is set, '
+        'try "right_eye_format".'
+    )
+    return Check("field_direction", False, message, detail="\n".join(f"{name}: mirrored." for name in mirrored if name))
+
+
+def _deviations(run: Run, fields: pa.Table) -> np.ndarray:
+    """TD, or else sensitivity less the normal at a typical age, which does as well for a field's shape."""
+    td, sens = np.hsplit(fetch(run.site, "sap", fields).astype(float), 2)
+    return np.where(np.isnan(td), sens - grid.normal_db(np.array(60)), td)

@@ -1,0 +1,1 @@
+"""What has been parsed or decoded, kept under private/cache so that only new files cost time."""

@@ -1,0 +1,113 @@
+"""Each file is parsed once. The index says which part holds its records, under a keyed hash of its name."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from assets.core.errors import log
+from assets.core.files import code_fingerprint, fingerprint, keep_only, read_json, write_json
+from assets.core.listing import ExportFile
+from assets.core.run import CODE
+from assets.core.site import Site
+from assets.ingest.cache import parts
+from assets.ingest.cache.points import cache_folder
+from assets.ingest.identity.resolver import IdentityResolver
+from assets.ingest.identity.withdrawal import without_withdrawn
+from assets.ingest.parsing.batch import FileAccount
+from assets.ingest.parsing.files import ParsedFiles, joined
+from assets.ingest.parsing.options import ParseOptions
+from assets.ingest.sources.files import digest_of, require_unchanged
+
+
+@dataclass(frozen=True)
+class Entry:
+    stamp: list[int]  # the file's size and times
+    digest: str
+    part: str
+    account: FileAccount
+
+
+def refresh(site: Site, files: list[ExportFile], options: ParseOptions, resolver: IdentityResolver) -> dict[str, Entry]:
+    """Bring a feed's cache in line with its files and with the list of withdrawn patients."""
+    folder = cache_folder(site, options.feed)
+    version = fingerprint(options.settings.model_dump(), options.needs_birth, code_fingerprint(*CODE["ingest"]))
+    index = read_json(folder / "index.json", {})
+    cached = index["files"] if index.get("version") == version else {}
+    is_new_list = index.get("withdrawal_version") != resolver.withdrawal_version
+    held = {path.name for path in folder.glob("*")}
+
+    entries, digests = {}, {}
+    for file in files:
+        old = _entry(cached.get(resolver.pseudonym(file.name)))
+        digest = old.digest if old and old.stamp == _stamp(file) else digest_of(site.exports, file)
+        if old and old.digest == digest and _can_reuse(old, held, is_new_list):
+            entries[file.name] = replace(old, stamp=_stamp(file))
+        else:
+            digests[file.name] = digest
+
+    kept = set(map(resolver.pseudonym, entries))
+    to_sift = {stored["part"] for name, stored in cached.items() if name not in kept or is_new_list}
+    if fresh := {file.name: file for file in files if file.name in digests}:
+        log.info("%s: reading %d of %d files", options.feed, len(fresh), len(files))
+        for name, part, account in parts.parse_into_parts(site, list(fresh.values()), options):
+            entries[name] = Entry(_stamp(fresh[name]), digests[name], part, account)
+            if resolver.withdrawn_ids:
+                to_sift.add(part)
+        require_unchanged(site.exports, list(fresh.values()))
+    entries = dict(sorted(_sifted(site, options.feed, entries, to_sift, resolver).items()))
+
+    stored = {resolver.pseudonym(name): asdict(entry) for name, entry in entries.items()}
+    updated = {"version": version, "withdrawal_version": resolver.withdrawal_version, "files": stored}
+    if updated != index:
+        write_json(folder / "index.json", updated)
+    keep_only(
+        folder, {"index.json", *(f"{entry.part}{suffix}" for entry in entries.values() for suffix in parts.SUFFIXES)}
+    )
+    return entries
+
+
+def _can_reuse(entry: Entry, held: set[str], is_new_list: bool) -> bool:
+    is_whole = all(f"{entry.part}{suffix}" in held for suffix in parts.SUFFIXES)
+    may_have_returned = is_new_list and entry.account.withdrawn > 0  # those dropped under another list of withdrawals
+    return is_whole and not entry.account.needs and not may_have_returned
+
+
+def _stamp(file: ExportFile) -> list[int]:
+    return [file.size, file.modified_ns, file.changed_ns]
+
+
+def _entry(stored: dict | None) -> Entry | None:
+    if stored is None:
+        return None
+    return Entry(stored["stamp"], stored["digest"], stored["part"], FileAccount(**stored["account"]))
+
+
+def _by_part(entries: dict[str, Entry]) -> dict[str, dict[str, FileAccount]]:
+    accounts: dict[str, dict[str, FileAccount]] = defaultdict(dict)
+    for name, entry in entries.items():
+        accounts[entry.part][name] = entry.account
+    return accounts
+
+
+def _sifted(
+    site: Site, feed: str, entries: dict[str, Entry], to_sift: set[str], resolver: IdentityResolver
+) -> dict[str, Entry]:
+    """The entries, once files that have gone and patients who have withdrawn are out of these parts."""
+    entries = dict(entries)
+    for part, accounts in _by_part(entries).items():
+        if part in to_sift:
+            stored = parts.read(site, feed, part)
+            current = stored.filter(pc.is_in(stored["file"], pa.array(accounts)))
+            left = without_withdrawn(ParsedFiles(current, accounts), feed, resolver)
+            new_part = parts.rewrite(site, feed, left.records) if len(left.records) < len(stored) else part
+            for name, account in left.accounts.items():
+                entries[name] = replace(entries[name], part=new_part, account=account)
+    return entries
+
+
+def load(site: Site, feed: str, entries: dict[str, Entry]) -> ParsedFiles:
+    return joined(
+        [ParsedFiles(parts.read(site, feed, part), accounts) for part, accounts in _by_part(entries).items()], feed
+    )

@@ -1,0 +1,81 @@
+"""A part: the records of one table or of many device files, with their points in a flat file beside it."""
+
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from assets.core.files import replacing
+from assets.core.listing import ExportFile
+from assets.core.site import Site
+from assets.core.store import write_parquet
+from assets.ingest.cache.points import cache_folder, fetch
+from assets.ingest.parsing import files as parsing
+from assets.ingest.parsing.batch import FileAccount
+from assets.ingest.parsing.options import ParseOptions
+from assets.ingest.parsing.vectors import STORED_VALUES
+from assets.ingest.sources.files import is_table
+from ml.parallel import cores, process_pool
+
+FILES_A_PART = 200
+ROWS_A_COPY = 8192
+SUFFIXES = (".parquet", ".f32")
+
+
+def parse_into_parts(
+    site: Site, files: list[ExportFile], options: ParseOptions
+) -> Iterator[tuple[str, str, FileAccount]]:
+    """Each file's name, part and account. Tables run on threads, where Arrow does the work; the rest on processes."""
+    tables = [[file.name] for file in sorted(files, key=lambda file: -file.size) if is_table(file.name)]
+    others = [file.name for file in files if not is_table(file.name)]
+    groups = [others[start : start + FILES_A_PART] for start in range(0, len(others), FILES_A_PART)]
+    folder = cache_folder(site, options.feed)
+    with (
+        ThreadPoolExecutor(min(cores(), 8)) as threads,
+        process_pool() if len(groups) > 2 else ThreadPoolExecutor(1) as workers,
+    ):
+        jobs = {
+            (part := uuid.uuid4().hex): pool.submit(_parse, site.exports, names, options, folder / part)
+            for pool, work in ((threads, tables), (workers, groups))
+            for names in work
+        }
+        for part, job in jobs.items():
+            yield from ((name, part, account) for name, account in job.result().items())
+
+
+def _parse(exports: Path, names: list[str], options: ParseOptions, part: Path) -> dict[str, FileAccount]:
+    with replacing(part.with_suffix(".f32")) as draft, draft.open("wb") as vectors:
+        if is_table(names[0]):
+            parsed = parsing.parse_table(exports, names[0], options, vectors)
+        else:
+            parsed = parsing.parse_device_files(exports, names, options, vectors)
+    write_parquet(part.with_suffix(".parquet"), [parsed.records], parsed.records.schema)
+    return parsed.accounts
+
+
+def read(site: Site, feed: str, part: str) -> pa.Table:
+    records = pq.ParquetFile(cache_folder(site, feed) / f"{part}.parquet").read()
+    return _with_column(records, "part", pa.repeat(part, len(records))) if feed in STORED_VALUES else records
+
+
+def rewrite(site: Site, feed: str, records: pa.Table) -> str:
+    """A new part that holds only these records of an old one, and nothing of the others."""
+    part = uuid.uuid4().hex
+    path = cache_folder(site, feed) / part
+    with replacing(path.with_suffix(".f32")) as draft, draft.open("wb") as vectors:
+        if feed in STORED_VALUES:
+            has_points = np.asarray(records["slot"].is_valid(), bool)
+            places = records.select(["part", "slot"]).filter(has_points)
+            for start in range(0, len(places), ROWS_A_COPY):
+                vectors.write(fetch(site, feed, places.slice(start, ROWS_A_COPY)).data)
+            records = _with_column(records, "slot", pa.array(has_points.cumsum() - 1, mask=~has_points))
+    write_parquet(path.with_suffix(".parquet"), [records], records.schema)
+    return part
+
+
+def _with_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
+    return table.set_column(table.schema.get_field_index(name), name, values)

@@ -1,0 +1,112 @@
+"""Each photograph is decoded once, into a file of its views. Neither that file nor the index holds its name."""
+
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from assets.core.errors import log
+from assets.core.files import code_fingerprint, fingerprint, keep_only, read_json, write_json
+from assets.core.listing import ExportFile
+from assets.core.run import CODE
+from assets.core.site import Site
+from assets.ingest.cache.points import cache_folder
+from assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from assets.ingest.sources.files import digest_of, require_unchanged
+from ml.parallel import cores
+
+Wanted = tuple[ExportFile, bool | None]  # an image, and whether it is said to be a stereo pair
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """An image's views, or why it has none."""
+
+    is_colour: bool = True
+    views: str | None = None  # the file that holds them
+    pixels: int | None = None  # a hash of the whole image
+    mean_rgb: list[float] | None = None
+    problem: str = ""
+    needs: str = ""
+    changed_ns: int = 0
+    digest: str = ""
+
+
+def epoch(site: Site) -> str:
+    """Changes when the views are deleted, so that no table goes on pointing at them."""
+    path = cache_folder(site, "views") / "epoch.json"
+    if not path.exists():
+        write_json(path, uuid.uuid4().hex)
+    return read_json(path)
+
+
+def refresh(site: Site, wanted: list[Wanted]) -> dict[Wanted, Decoded]:
+    """Decode the images that are new, and forget those that are no longer wanted."""
+    folder, code = cache_folder(site, "views"), code_fingerprint(*CODE["ingest"])
+    folder.mkdir(parents=True, exist_ok=True)
+    index, salt = read_json(folder / "index.json", {}), site.key().hex()
+    keys = {(file, stereo): fingerprint(salt, file.name, stereo, code) for file, stereo in wanted}
+    found = {one: cached for one, key in keys.items() if (cached := _still_good(site, one[0], index.get(key)))}
+    if new := [one for one in keys if one not in found]:
+        log.info("photos: decoding %d of %d images", len(new), len(keys))
+        with ThreadPoolExecutor(cores()) as pool:
+            found |= zip(new, pool.map(lambda one: _decode(site.exports, one, folder), new), strict=True)
+    settled = {keys[one]: decoded for one, decoded in found.items() if not decoded.problem}
+    write_json(folder / "index.json", {key: asdict(decoded) for key, decoded in settled.items()})
+    keep_only(folder, {"index.json", "epoch.json", *(decoded.views or "" for decoded in settled.values())})
+    return found
+
+
+def _still_good(site: Site, file: ExportFile, stored: dict | None) -> Decoded | None:
+    if stored is None:
+        return None
+    cached = Decoded(**stored)
+    is_same = cached.changed_ns == file.changed_ns or cached.digest == digest_of(site.exports, file)
+    is_whole = not cached.views or (cache_folder(site, "views") / cached.views).exists()
+    return replace(cached, changed_ns=file.changed_ns) if is_same and is_whole else None
+
+
+def _decode(exports: Path, wanted: Wanted, folder: Path) -> Decoded:
+    from PIL import ImageStat
+
+    from assets.ingest.readers import pixels
+    from assets.ingest.readers.views import views_of
+
+    file, stereo = wanted
+    decoded = Decoded(is_colour=False, changed_ns=file.changed_ns, digest=digest_of(exports, file))
+    try:
+        image = pixels.read_image(exports / file.name)
+        if not pixels.is_monochrome(image):
+            views, pixels_hash = views_of(image, stereo), xxhash.xxh3_64_intdigest(image.tobytes())
+            name = f"{uuid.uuid4().hex}.{len(views)}.npy"
+            np.save(folder / name, views)  # the index names the file only once it is whole
+            mean_rgb = ImageStat.Stat(image).mean
+            decoded = replace(decoded, is_colour=True, views=name, pixels=pixels_hash, mean_rgb=mean_rgb)
+    except pixels.NotColour:
+        pass
+    except Unreadable as problem:
+        return Decoded(problem=str(problem))
+    except NeedsSetting as need:
+        return Decoded(problem="the image waits for a setting", needs=str(need))
+    require_unchanged(exports, [file])
+    return decoded
+
+
+class Views:
+    """Cached views as an array that reads from disk, so that memory does not grow with their number."""
+
+    def __init__(self, site: Site, names: list[str]) -> None:
+        self._folder = cache_folder(site, "views")
+        counts = [int(name.split(".")[1]) for name in names]
+        self._places = [(name, view) for name, count in zip(names, counts, strict=True) for view in range(count)]
+        self.owners = np.repeat(np.arange(len(names)), counts)  # the photograph of each view
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        places = (self._places[row] for row in rows)
+        return np.stack([np.load(self._folder / name)[view] for name, view in places])

@@ -1,0 +1,53 @@
+"""Reading the lists that the user edits. They fail closed: any doubt stops the run, or a withdrawal could be missed."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import pyarrow as pa
+
+from assets.core.errors import ArcuateError
+from assets.core.run import USER_LISTS
+from assets.core.settings import FeedSettings
+from assets.core.site import Site
+from assets.ingest.parsing import layout, sheets
+from assets.ingest.parsing.batch import Batch, FileAccount
+from assets.ingest.parsing.column_names import LIST_COLUMNS
+from assets.ingest.parsing.columns import TextColumns
+from assets.ingest.parsing.options import ParseOptions
+from assets.ingest.readers import tables
+from assets.ingest.readers.refusals import NeedsSetting, Unreadable
+
+
+def read_list(
+    site: Site, name: str, values: Callable[[TextColumns], dict[str, pa.Array]], default: Path | None = None
+) -> pa.Table:
+    """A list's entries, as `values` parses them, with their `row`. An absent list has none."""
+    shown, options = USER_LISTS[name], ParseOptions(name, FeedSettings(), needs_birth=False)
+    path = site.root / shown if os.path.lexists(site.root / shown) else default
+    if path and not path.exists():
+        raise ArcuateError(f"{shown} is a link to a file that is not there. Mend the link, or mount its drive.")
+    try:
+        text = TextColumns(_batches(path, shown, options) if path and path.stat().st_size else [], options)
+        entries = pa.table(values(text) | {"row": text.rows})
+    except NeedsSetting:
+        raise ArcuateError(f"{shown}: the dates are ambiguous. Write them as YYYY-MM-DD.") from None
+    except PermissionError:
+        raise ArcuateError(f"{shown} may not be read by this user. Mend its permissions.") from None
+    except (Unreadable, *tables.DAMAGE):
+        header = ",".join(LIST_COLUMNS[name])
+        raise ArcuateError(f"{shown} cannot be read. Save it as CSV with the header {header} at the top.") from None
+    for place, problem in text.problems.items():
+        raise ArcuateError(f"{shown}, row {text.rows[place]}: {problem}. Correct the row.")
+    return entries
+
+
+def _batches(path: Path, shown: str, options: ParseOptions) -> list[Batch]:
+    (sheet,) = sheets.read_sheets(path, options)
+    found = layout.match(sheet.header, options)
+    if above := sheets.rows_above_header(sheet, found, options):
+        raise ArcuateError(
+            f"{shown}, row {above[0]}: an entry stands above the header, as sorting the file leaves it. "
+            "Move the header to the top."
+        )
+    return list(sheets.batches(sheet, found, shown, options, FileAccount()))

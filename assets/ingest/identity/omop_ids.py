@@ -1,0 +1,32 @@
+"""OMOP's person ids, which the devices do not hold."""
+
+from contextlib import suppress
+
+from assets.core.run import Run
+from assets.ingest.parsing import cells, layout, sheets
+from assets.ingest.parsing.batch import FileAccount
+from assets.ingest.parsing.columns import TextColumns
+from assets.ingest.parsing.options import ParseOptions
+from assets.ingest.readers import tables
+from assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from assets.ingest.sources.files import is_table
+
+
+def source_ids_by_person(run: Run) -> dict[str, str]:
+    """person_id to the id that the devices hold, from the person tables among the patients."""
+    found: dict[str, str] = {}
+    options = ParseOptions.of("patients", run.settings, has_patients=True)
+    if options.settings.omop_id == "person_id":
+        return found
+    for name in filter(is_table, (file.name for file in run.files["patients"])):
+        with suppress(Unreadable, NeedsSetting, *tables.DAMAGE):  # the patients feed itself reports a bad file
+            for sheet in sheets.read_sheets(run.site.exports / name, options):
+                if not sheet.header:
+                    continue
+                matched = layout.match(sheet.header, options)
+                source = "patient_id" if "patient_id" in matched.cells else "person_source_value"
+                if {"person_id", source} <= set(matched.cells):
+                    text = TextColumns(sheets.batches(sheet, matched, name, options, FileAccount()), options)
+                    ids = [text.get(column, cells.patient_id).to_pylist() for column in ("person_id", source)]
+                    found |= {person: source for person, source in zip(*ids, strict=True) if person and source}
+    return found

@@ -1,0 +1,140 @@
+"""Where a source id becomes a pseudonym and a split, and a withdrawn patient stops."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from assets.core.files import fingerprint
+from assets.core.run import Run
+from assets.core.schema import TEXT
+from assets.core.settings import Split
+from assets.ingest.identity import list_memory, omop_ids
+from assets.ingest.identity.lists import read_list
+from assets.ingest.identity.spoiled import loose
+from assets.ingest.parsing import cells, omop
+
+MIN_ID_IN_FILE_NAME = 5  # a shorter one could as well be a year or a counter
+
+
+def split_of(source_id: str, split: Split) -> str:
+    draw = int.from_bytes(hashlib.sha256(f"{split.seed}:{source_id}".encode()).digest()[:8]) / 2**64
+    return "train" if draw < split.train else "validation" if draw < split.train + split.validation else "test"
+
+
+def merged(links: list[tuple[str, str]]) -> dict[str, str]:
+    """Each linked id's one name: the least of its group that points nowhere, whatever the rows' order."""
+    groups: dict[str, set[str]] = {}
+    for pair in links:
+        small, large = sorted((groups.setdefault(name, {name}) for name in pair), key=len)
+        large |= small
+        groups |= dict.fromkeys(small, large)
+    pointing = {first for first, second in links if first != second}
+    return {name: min(group - pointing or group) for name, group in groups.items()}
+
+
+@dataclass
+class IdentityResolver:
+    key: bytes
+    split: Split
+    omop_ids: dict[str, str]
+    crosswalk: pa.Table  # patient_id, same_as, row
+    withdrawals: pa.Table  # patient_id, row
+
+    def __post_init__(self) -> None:
+        self._hasher = hashlib.blake2b(key=self.key, digest_size=10)
+        self._admitted: dict[str | None, tuple[str | None, str | None]] = {None: (None, None)}
+        self.links = list(zip(*(self.crosswalk[name].to_pylist() for name in ("patient_id", "same_as")), strict=True))
+        self.same_as = merged(self.links)
+        self.withdrawn_ids: list[str] = self.withdrawals["patient_id"].to_pylist()
+        # Leading zeros and case are ignored here, so that saving the list in a spreadsheet re-admits nobody.
+        named = set(map(loose, self.withdrawn_ids))
+        people = {person for name, person in self.same_as.items() if loose(name) in named}
+        self._withdrawn = named | {loose(name) for name, person in self.same_as.items() if person in people}
+        self.withdrawal_version = self.pseudonym(fingerprint(sorted(self._withdrawn), self.omop_ids if named else None))
+        self.version = self.pseudonym(
+            fingerprint(self.split.model_dump(), self.omop_ids, self.same_as, self.withdrawal_version)
+        )
+
+    @classmethod
+    def of(cls, run: Run) -> "IdentityResolver":
+        """The run's own, made once."""
+        if "identity" not in run.shared:
+            crosswalk, withdrawals = (
+                _ids(run, "crosswalk", "patient_id", "same_as"),
+                _ids(run, "withdrawn", "patient_id"),
+            )
+            resolver = cls(
+                run.site.key(), run.settings.split, omop_ids.source_ids_by_person(run), crosswalk, withdrawals
+            )
+            list_memory.require_no_loss(run, "withdrawn", map(loose, resolver.withdrawn_ids))
+            list_memory.require_no_loss(run, "crosswalk", map(sorted, resolver.links))
+            run.shared["identity"] = resolver
+        return run.shared["identity"]
+
+    def pseudonym(self, text: str) -> str:
+        hasher = self._hasher.copy()
+        hasher.update(text.encode())
+        return hasher.hexdigest()
+
+    def device_id(self, source_id: str) -> str:
+        """The id as the devices hold it, which for OMOP's person ids is another."""
+        if not source_id.startswith(omop.PREFIX):
+            return source_id
+        bare = source_id.removeprefix(omop.PREFIX)
+        # Where person ids stand for other ids, one that stands for none must not pass as a record number.
+        return self.omop_ids.get(bare, source_id) if self.omop_ids else bare
+
+    def person(self, source_id: str) -> str:
+        """The one id of whoever this id names."""
+        source_id = self.device_id(source_id)
+        return self.same_as.get(source_id, source_id)
+
+    def has_withdrawn(self, source_id: str) -> bool:
+        return loose(self.person(source_id)) in self._withdrawn
+
+    def withdrawal_mark(self, source_id: str) -> str:
+        """Tells which entry of the list a dropped record matched. It is not their pseudonym, which must go too."""
+        return self.pseudonym(f"withdrawn\t{loose(self.person(source_id))}")
+
+    def is_withdrawn(self, ids: pa.ChunkedArray) -> pa.ChunkedArray:
+        distinct = pc.unique(ids).drop_null().to_pylist() if self._withdrawn else []
+        return pc.is_in(ids, pa.array(filter(self.has_withdrawn, distinct), TEXT))
+
+    def is_named_for_withdrawn(self, file_name: str) -> bool:
+        words = {*re.split(r"[\W_]+", file_name), *re.split(r"[/_. ]+", file_name)}
+        return any(len(word) >= MIN_ID_IN_FILE_NAME and self.has_withdrawn(word) for word in words)
+
+    def merged_keys(self) -> dict[str, str]:
+        """The key that each linked id would have alone, to the key of the person."""
+        return {self.pseudonym(name): self.pseudonym(person) for name, person in self.same_as.items()}
+
+    def withdrawn_keys(self) -> set[str]:
+        """Every key that a withdrawn patient may have had, whatever zeros their id lost."""
+        names = {*self.withdrawn_ids, *(name for name in self.same_as if loose(name) in self._withdrawn)}
+        names |= {
+            cased.zfill(width) for name in self._withdrawn for cased in (name, name.upper()) for width in range(21)
+        }
+        return set(map(self.pseudonym, names))
+
+    def admit(self, table: pa.Table) -> pa.Table:
+        """The table with `patient_key` and `split` in place of `patient_id`."""
+        distinct = pc.unique(table["patient_id"])
+        names = distinct.to_pylist()
+        for name in names:
+            if name not in self._admitted:
+                person = self.person(name)
+                self._admitted[name] = self.pseudonym(person), split_of(person, self.split)
+        places = pc.index_in(table["patient_id"], distinct)
+        for place, column in enumerate(("patient_key", "split")):
+            values = pa.array([self._admitted[name][place] for name in names], TEXT)
+            table = table.append_column(column, values.take(places))
+        return table.drop_columns("patient_id")
+
+
+def _ids(run: Run, name: str, *columns: str) -> pa.Table:
+    return read_list(
+        run.site, name, lambda text: {column: text.get(column, cells.patient_id, required=True) for column in columns}
+    )

@@ -1,0 +1,114 @@
+"""One cell's text to its value, strictly. Each parser gets trimmed text that is not a missing-value mark."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from assets.ingest.readers.refusals import Unreadable
+from ml.grid import BELOW_ZERO_DB
+
+MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", ".", "\\n", "<na>", "nat"}
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\x1a\x00]")
+_EXCEL_TEXT = re.compile(r"""="(.*)"|'([^']*)""")  # two ways of telling a spreadsheet "this is text"
+
+
+def trimmed(text: str) -> str:
+    """Without the spaces, quotes and invisible marks that editors leave round a value."""
+    if not (text.isascii() and text.isprintable()):
+        text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
+    text = text.strip()
+    if text[:1].isalnum():
+        return text
+    if text[:1] in "='" and (match := _EXCEL_TEXT.fullmatch(text)):
+        return (match[1] or match[2] or "").strip()
+    return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] == '"' else text
+
+
+@lru_cache(maxsize=4096)
+def squashed(text: str) -> str:
+    """Lower case with letters and digits only: how headers and words are compared."""
+    return re.sub(r"[\W_]+", "", trimmed(text).lower())
+
+
+class Distinct:
+    """A column as its distinct texts, so that each is parsed once however many rows hold it."""
+
+    def __init__(self, column: pa.Array | pa.ChunkedArray) -> None:
+        column = column.cast(pa.binary())
+        distinct = pc.unique(column)
+        self.places: np.ndarray = np.asarray(pc.index_in(column, distinct))
+        texts = (trimmed((raw or b"").decode(errors="replace")) for raw in distinct.to_pylist())
+        self.texts = [None if text.lower() in MISSING else text for text in texts]
+
+    def parse(self, parser: Callable[[str], Any], type_: pa.DataType) -> tuple[pa.Array, dict[int, Unreadable]]:
+        """The values, and the problem of each row that has one."""
+        values, problems = [], {}
+        for place, text in enumerate(self.texts):
+            try:
+                values.append(None if text is None else parser(text))
+            except Unreadable as problem:
+                values.append(None)
+                problems[place] = problem.with_traceback(None)
+        rows = np.flatnonzero(np.isin(self.places, list(problems))).tolist() if problems else []
+        return pa.array(values, type_).take(self.places), {row: problems[self.places[row]] for row in rows}
+
+    def text_at(self, row: int) -> str:
+        return self.texts[self.places[row]] or ""
+
+
+def can_parse(parser: Callable[[str], Any], text: str) -> bool:
+    try:
+        parser(text)
+    except Unreadable:
+        return False
+    return True
+
+
+def number(text: str) -> float:
+    text = text.lower().replace("−", "-").replace("–", "-")
+    text = re.sub(r"\s*(db|mm|[μu]m)$", "", text)
+    if not _NUMBER.fullmatch(text):
+        raise Unreadable("is not a number")
+    return float(text.replace(",", "."))
+
+
+def sensitivity(text: str) -> float:
+    return BELOW_ZERO_DB if text.replace(" ", "") == "<0" else number(text)
+
+
+def points(columns: list[pa.Array], parser: Callable[[str], float]) -> tuple[np.ndarray, np.ndarray]:
+    """Columns of numbers as a matrix, and which rows hold a cell that is not one."""
+    column, rows = pa.chunked_array(columns), len(columns[0])
+    unreadable = np.zeros(rows, bool)
+    if pa.types.is_floating(column.type):
+        return np.ascontiguousarray(column.to_numpy().reshape(-1, rows).T), unreadable
+    encoded = column.cast(pa.binary()).dictionary_encode(null_encoding="encode").combine_chunks()
+    # Arrow converts the plain numbers among the distinct texts; the parser judges the few others.
+    texts = pc.replace_substring(encoded.dictionary, ",", ".")
+    is_plain = pc.match_substring_regex(texts, r"^-?\d{1,9}(\.\d+)?$").fill_null(False)
+    values = np.array(pc.if_else(is_plain, texts, None).cast(pa.float32()), np.float32)
+    others = np.flatnonzero(~np.asarray(is_plain))
+    parsed, problems = Distinct(encoded.dictionary.take(others)).parse(parser, pa.float32())
+    values[others] = np.asarray(parsed)
+    places = np.asarray(encoded.indices).reshape(-1, rows)
+    if problems:
+        unreadable = np.asarray(np.isin(places, others[list(problems)]).any(0))
+    return np.ascontiguousarray(values.take(places).T), unreadable
+
+
+def patient_id(text: str) -> str:
+    if text.isalnum() and text.isascii() and len(text) <= 128:
+        return text
+    # R writes 100000 as 1e+05, and a spreadsheet writes 123456789012 as 1.23457E+11. Which digits went is unknown.
+    if re.fullmatch(r"-?\d+([.,]\d+e\+?|e\+)\d+", text, re.IGNORECASE):
+        raise Unreadable("was turned into scientific notation; export the column as text")
+    if "\ufffd" in text or not text.isprintable() or len(text) > 128:
+        raise Unreadable("is too long or has characters that cannot be read; save the file as UTF-8")
+    return match[1] if (match := re.fullmatch(r"(\d+)[.,]0+", text)) else text

@@ -1,0 +1,102 @@
+"""The rows of a table of diagnoses or procedures, as one record for each code in any of its columns."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from assets.core.schema import TEXT
+from assets.ingest.parsing import cells, codes
+from assets.ingest.parsing.columns import MAX_SHOWN_LETTERS, TextColumns
+from assets.ingest.parsing.layout import Layout, is_code_heading
+from assets.ingest.readers.refusals import NeedsSetting
+
+UNREADABLE_CODE = (
+    "a code cannot be read, so its patient is excluded; export codes as text, since a spreadsheet makes 361 of 361.00"
+)
+SAMPLED_CELLS = 1000
+_CODES = pa.list_(pa.struct({"system": TEXT, "code": TEXT}))
+# Shapes that a postcode, a ward or a price seldom has.
+_SURELY_A_CODE = {
+    "diagnoses": r"[A-Z]\d\d\.\d\w*|H[0-5]\d\d\w*|3(6\d|77)\.\d\d?",
+    "procedures": r"6[5-8]\d{3}(\W?\w\w)?",
+}
+
+
+def code_records(columns: TextColumns, layout: Layout) -> pa.Table:
+    """Each code's `place` among the rows, `system`, `code` and `eye`. A row without a code has one empty record."""
+    feed, found = columns.options.feed, []
+    row_eyes = columns.word("eye")
+    for name in ("code", *_further_columns(columns, layout)):
+        in_cells = columns.distinct(name).parse(lambda cell: codes.codes_in(cell, feed), _CODES)[0]
+        places, listed = pc.list_parent_indices(in_cells), in_cells.flatten()
+        eyes = _eyes_beside(name, columns, layout)
+        found.append(_records(places, listed.field("system"), listed.field("code"), row_eyes if eyes is None else eyes))
+
+    has_code = np.zeros(len(columns.rows), bool)
+    has_code[np.concatenate([np.asarray(part["place"]) for part in found])] = True
+    places = pa.array(np.flatnonzero(~has_code))
+    # OMOP's source value is optional. Without it there is still a code, in a system of OMOP's own.
+    concepts = columns.distinct("concept_id").parse(lambda cell: cell.split(".")[0].lstrip("0") or None, TEXT)[0]
+    concepts = concepts.take(places)
+    found.append(_records(places, pc.if_else(concepts.is_valid(), codes.OMOP_CONCEPTS, None), concepts, row_eyes))
+    return pa.concat_tables(found).sort_by("place")
+
+
+def _records(places: pa.Array, systems: pa.Array, given: pa.Array, eyes: pa.Array) -> pa.Table:
+    is_unreadable = pc.and_(systems.is_null(), given.is_valid())
+    return pa.table(
+        {
+            "place": places.cast(pa.int64()),
+            "system": systems.cast(TEXT),
+            "code": pc.if_else(is_unreadable, None, given),
+            "not_a_code": pc.if_else(is_unreadable, pc.utf8_slice_codeunits(given, 0, MAX_SHOWN_LETTERS), None),
+            "eye": eyes.take(places),
+        }
+    )
+
+
+def _heading(name: str, layout: Layout) -> str:
+    return cells.squashed(layout.header[(layout.cells | layout.spare)[name]])
+
+
+def _eyes_beside(name: str, columns: TextColumns, layout: Layout) -> pa.Array | None:
+    """The eyes of a numbered column of codes, where they have a column of the same number."""
+    if number := re.search(r"\d+$", _heading(name, layout)):
+        for other in layout.spare:
+            if _heading(other, layout) in (f"eye{number[0]}", f"laterality{number[0]}"):
+                return columns.word(other, like="eye")
+    return None
+
+
+def _further_columns(columns: TextColumns, layout: Layout) -> list[str]:
+    """The columns of codes beyond the first. Codes under a heading that does not say so stop the run."""
+    options = columns.options
+    if options.settings.code_columns is not None:
+        named = set(map(cells.squashed, options.settings.code_columns))
+        return [name for name in layout.spare if _heading(name, layout) in named]
+    stem, further = _heading("code", layout).rstrip("0123456789"), []
+    for name in layout.spare:
+        heading, sample = _heading(name, layout), _some_cells(columns.cells[name])
+        is_next_in_series = heading.rstrip("0123456789") == stem
+        if is_next_in_series or (is_code_heading(heading, options.feed) and re.search(r"code.*\d", heading)):
+            further.append(name)
+        elif is_code_heading(heading, options.feed):  # "diagnosis" may as well hold a description
+            if any(all(code.system for code in codes.codes_in(cell, options.feed)) for cell in sample):
+                further.append(name)
+        elif _holds_codes(sample, options.feed) and not re.search("zip|post|id$", heading):
+            raise NeedsSetting(
+                f"column {layout.spare[name] + 1} seems to hold codes too, and its heading does not say so.\n"
+                + options.cure('code_columns = ["ITS HEADING"] to read it, or code_columns = [] to pass it over,')
+            )
+    return further
+
+
+def _some_cells(column: pa.ChunkedArray) -> list[str]:
+    filled = column.filter(pc.greater(pc.binary_length(column), 0)).slice(0, SAMPLED_CELLS)
+    return [text for text in cells.Distinct(filled).texts if text]
+
+
+def _holds_codes(sample: list[str], feed: str) -> bool:
+    return sum(bool(re.fullmatch(_SURELY_A_CODE[feed], cell.upper())) for cell in sample) > len(sample) / 2

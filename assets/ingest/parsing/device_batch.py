@@ -1,0 +1,47 @@
+"""Tests from devices' files as one batch, so that from here on they go the way of a table's rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from assets.ingest.parsing import cells, field_points
+from assets.ingest.parsing.batch import Batch
+from assets.ingest.parsing.options import ParseOptions
+from assets.ingest.readers.record import DeviceRecord, FieldPoint
+from ml import circle
+
+MAX_POINTS = 400  # more than any pattern has; one damaged file must not widen the whole batch
+
+
+class Located(NamedTuple):
+    file: str
+    row: int
+    record: DeviceRecord
+
+
+def batch_of(tests: list[Located], options: ParseOptions) -> Batch:
+    records = [test.record for test in tests]
+    batch = Batch([test.file for test in tests], np.array([test.row for test in tests]), {})
+    for name in {name for record in records for name in record.cells}:
+        batch.cells[name] = pa.array([record.cells.get(name, "") for record in records], pa.string())
+    if options.feed == "photos":
+        batch.cells["file"] = pa.array(batch.files, pa.string())
+    if options.feed == "sap":
+        _place_points(batch, [record.points for record in records], options)
+    if profiles := [record.profile_um for record in records if record.profile_um is not None]:
+        batch.points["rnfl"] = np.array([circle.resample(profile[None])[0] for profile in profiles], np.float32)
+    return batch
+
+
+def _place_points(batch: Batch, fields: list[list[FieldPoint]], options: ParseOptions) -> None:
+    width = min(max(1, *map(len, fields)), MAX_POINTS)
+    batch.flag([len(points) > width for points in fields], f"the field has over {MAX_POINTS} points")
+    padded = [point for points in fields for point in (points + [FieldPoint("", "")] * width)[:width]]
+    matrices = {}
+    for name, texts in zip(FieldPoint._fields, zip(*padded, strict=True), strict=True):
+        values, is_unreadable = cells.points([pa.array(texts, pa.string())], cells.sensitivity)
+        batch.flag(is_unreadable.reshape(-1, width).any(1), "a point's place or value is not a number")
+        matrices[name] = values.reshape(-1, width)
+    x, y = matrices.pop("x"), matrices.pop("y")
+    field_points.place_by_coordinates(batch, x, y, matrices, field_points.is_left_eye(batch, options), "as_seen")

@@ -1,0 +1,167 @@
+"""A field's points onto the 24-2 grid, in right-eye format: by their coordinates, or else by their numbers."""
+
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from assets.ingest.parsing import cells, vocabularies
+from assets.ingest.parsing.batch import Batch
+from assets.ingest.parsing.layout import LacksColumns
+from assets.ingest.parsing.options import ParseOptions
+from assets.ingest.readers.refusals import NeedsSetting
+from ml import grid
+
+LeftEyes = Literal["right_eye_format", "as_seen"]
+Run = dict[int, pa.Array]  # a run of numbered columns, by number
+
+BLIND_SPOT = ((15, 3), (15, -3))
+NASAL_STEP_DEG = 27  # the 24-2 reaches this far on the nose's side only, so its coordinates tell the eye
+PATTERN_BY_POINTS = "pattern_by_points"  # a cell that holds the pattern which the points themselves make
+MIN_FIELDS_FOR_ZEROS = 3
+_LEFT_EYES_CURE = 'left_eyes = "as_seen" (as printed) or "right_eye_format"'
+_PARSERS = {"td": cells.number, "sens": cells.sensitivity}
+_BLIND = [grid.XY_24_2.index(xy) for xy in BLIND_SPOT]
+_BLIND_IF_MIRRORED = [grid.MIRRORED_24_2[place] for place in _BLIND]
+_REACH_DEG = 30
+_PLACE_AT = np.full((2 * _REACH_DEG + 1, 2 * _REACH_DEG + 1), -1)  # by x and y; a negative index wraps round
+_PLACE_AT[tuple(np.transpose(grid.XY_24_2))] = range(len(grid.XY_24_2))
+
+
+def is_left_eye(batch: Batch, options: ParseOptions) -> np.ndarray:
+    eyes, _ = cells.Distinct(batch.cells["eye"]).parse(vocabularies.parser_for("eye", options), pa.string())
+    return np.asarray(pc.equal(eyes, "OS").fill_null(False))
+
+
+def place_by_coordinates(
+    batch: Batch,
+    x: np.ndarray,
+    y: np.ndarray,
+    values: dict[str, np.ndarray],
+    is_left: np.ndarray,
+    left_eyes: LeftEyes | None,
+) -> None:
+    """Set the batch's points from matrices with a row for each field. `left_eyes` decides where the grid cannot."""
+    x, y = np.rint(x), np.rint(y)
+    reaches_left, reaches_right = (((x == side * NASAL_STEP_DEG) & (abs(y) == 3)).any(1) for side in (-1, 1))
+    is_told = reaches_left != reaches_right
+    batch.flag(is_told & reaches_right & ~is_left, "the points' coordinates are a left eye's, and the eye is right")
+    if left_eyes is None and (is_left & reaches_left & reaches_right).any():
+        raise NeedsSetting(
+            "the coordinates of a 30-2 do not tell whether left eyes have been mirrored.\n"
+            f"Set {_LEFT_EYES_CURE} under [exports.sap] in arcuate.toml."
+        )
+    is_as_seen = is_left & np.where(is_told, reaches_right, left_eyes == "as_seen")
+    x = np.where(is_as_seen[:, None], -x, x)
+
+    is_placed = ~np.isnan(x + y)
+    is_near = (abs(x) <= _REACH_DEG) & (abs(y) <= _REACH_DEG)
+    places = np.where(is_near, _PLACE_AT[np.where(is_near, x, 0).astype(int), np.where(is_near, y, 0).astype(int)], -1)
+    for name, given in values.items():
+        batch.flag((~np.isnan(given) & ~is_placed).any(1), f"a {name} point has no coordinates")
+        rows, columns = np.nonzero(~np.isnan(given) & (places >= 0))
+        placed = np.full((len(x), len(grid.XY_24_2)), np.nan, np.float32)
+        placed[rows, places[rows, columns]] = given[rows, columns]
+        is_twice = np.bincount(rows, minlength=len(x)) > (~np.isnan(placed)).sum(1)
+        batch.flag(is_twice, f"two {name} points have the same coordinates")
+        batch.points[name] = placed
+
+    has_other_points = (is_placed & (places < 0)).any(1)
+    patterns = np.select(
+        [reaches_left & reaches_right, has_other_points & is_told, has_other_points], ["30-2", "24-2C", "other"], ""
+    )
+    batch.cells[PATTERN_BY_POINTS] = pa.array(patterns.tolist(), pa.binary())
+
+
+def place_columns(batch: Batch, runs: dict[str, Run], left_eyes: LeftEyes | None, options: ParseOptions) -> None:
+    """Set the batch's points from a table's runs of columns."""
+    is_left = is_left_eye(batch, options)
+    values = {name: run for name, run in runs.items() if name in _PARSERS}
+    if "x" not in runs:
+        for name, run in values.items():
+            batch.points[name] = _by_number(batch, name, run, is_left & (left_eyes == "as_seen"))
+            _refuse_mirrored(batch, batch.points[name], is_left, options)
+        return
+    numbers = sorted({number for run in values.values() for number in run})
+    if not set(numbers) <= runs["x"].keys() & runs["y"].keys():
+        raise LacksColumns("some of the field's points lack their x_N and y_N; export them for all points, or for none")
+    x, y = (_numbers(batch, name, [runs[name][number] for number in numbers]) for name in "xy")
+    matrices = {name: np.full(x.shape, np.nan, np.float32) for name in values}
+    is_blind_spot = (abs(x) == 15) & (abs(y) == 3)
+    for name, run in values.items():
+        for column, number in enumerate(numbers):
+            if number in run:
+                parsed, is_unreadable = cells.points([run[number]], _PARSERS[name])
+                batch.flag(is_unreadable & ~is_blind_spot[:, column], f"a {name} point is not a number")
+                matrices[name][:, column] = parsed[:, 0]
+    place_by_coordinates(batch, x, y, matrices, is_left, left_eyes)
+
+
+def _numbers(batch: Batch, name: str, columns: list[pa.Array]) -> np.ndarray:
+    values, is_unreadable = cells.points(columns, _PARSERS.get(name, cells.number))
+    batch.flag(is_unreadable, f"a {name} point is not a number")
+    return values
+
+
+def _coordinates(numbers: set[int]) -> dict[int, tuple[int, int]]:
+    """Where each numbered column lies, for a right eye."""
+    if numbers == set(range(1, 53)):
+        return dict(enumerate((grid.XY_24_2[place] for place in grid.KEPT), 1))
+    for pattern in (grid.XY_24_2, grid.XY_30_2):
+        places = dict(enumerate(pattern, 1))
+        blind = {number for number, (x, y) in places.items() if (abs(x), y) in BLIND_SPOT}
+        if set(places) - blind <= numbers <= set(places):
+            return places
+    raise LacksColumns("the field's points must be numbered 1..54, 1..52 or, for 30-2, 1..76; export them all")
+
+
+def _by_number(batch: Batch, name: str, run: Run, is_as_seen: np.ndarray) -> np.ndarray:
+    right = _coordinates(set(run))
+    if len(right) == len(grid.XY_30_2):
+        batch.cells[PATTERN_BY_POINTS] = pa.array([b"30-2"] * len(batch.rows))
+    # As the left eye sees it, each row of the grid runs the other way.
+    left = dict(enumerate(sorted(right.values(), key=lambda xy: (-xy[1], -xy[0])), 1))
+
+    # A word where either eye may have its blind spot is a gap, and not a fault.
+    blind = [number for number in run if right[number] in BLIND_SPOT or left[number] in BLIND_SPOT]
+    seen = [number for number in run if number not in blind]
+    parts = [_numbers(batch, name, [run[number] for number in seen])]
+    if blind:
+        parts.append(cells.points([run[number] for number in blind], cells.sensitivity)[0])
+    values = np.column_stack([*parts, np.full(len(batch.rows), np.nan, np.float32)])
+
+    def placed(coordinates: dict[int, tuple[int, int]]) -> np.ndarray:
+        column_at = {coordinates[number]: column for column, number in enumerate(seen + blind)}
+        return values[:, [column_at.get(xy, -1) for xy in grid.XY_24_2]]
+
+    return np.where(is_as_seen[:, None], placed(left), placed(right)) if is_as_seen.any() else placed(right)
+
+
+def _refuse_mirrored(batch: Batch, placed: np.ndarray, is_left: np.ndarray, options: ParseOptions) -> None:
+    """Exports leave the blind spot empty, or write 0 there. On the wrong side, that betrays a mirrored field."""
+
+    def is_on_wrong_side(is_marked: np.ndarray) -> np.ndarray:
+        is_filled = ~np.isnan(placed[:, _BLIND]).any(1) & ~is_marked[:, _BLIND].all(1)
+        # In a field that is marked all over, two marks say nothing.
+        return is_marked[:, _BLIND_IF_MIRRORED].all(1) & is_filled & (is_marked.mean(1) < 1 / 3)
+
+    by_gaps, by_zeros = is_on_wrong_side(np.isnan(placed)), is_on_wrong_side(placed == 0)
+    for side, rows in (("left", is_left), ("right", ~is_left)):
+        has_zeros = by_zeros[rows].sum() >= max(MIN_FIELDS_FOR_ZEROS, rows.sum() / 2)
+        if has_zeros or by_gaps[rows].sum() >= max(1, rows.sum() / 2):
+            cure = options.cure(_LEFT_EYES_CURE) if side == "left" else "Check the eye column, and the points' order."
+            raise NeedsSetting(
+                f"the {side} eyes have their blind spot on the wrong side, so they are mirrored.\n{cure}"
+            )
+    batch.flag(by_gaps, "the blind spot is on the wrong side; lay the field out as the table's others are")
+
+
+def require_sensitivities(values: np.ndarray) -> None:
+    """visualFields gives sensitivities and total deviations the same column names."""
+    looks_like_td = ~(values > 15).any(1) & (values < grid.BELOW_ZERO_DB).any(1)
+    if looks_like_td.mean() > 0.5 or not (values > 15).any():
+        raise NeedsSetting(
+            "l1..l54 seem to hold total deviations, not sensitivities.\n"
+            'Set values = "td" or "sensitivity" under [exports.sap] in arcuate.toml.'
+        )

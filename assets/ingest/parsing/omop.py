@@ -1,0 +1,29 @@
+"""What is particular to OMOP: its own person ids, and birth dates in parts."""
+
+import calendar
+from datetime import date
+
+from assets.ingest.parsing.cells import number
+from assets.ingest.parsing.dates import LAST_PLACEHOLDER_BIRTH
+from assets.ingest.readers.refusals import Unreadable
+
+# Marks a person_id until its patient is known. No source id can hold a tab, so none can collide with one.
+PREFIX = "omop\t"
+
+
+def whole(text: str) -> int:
+    value = number(text)
+    if not 0 <= value <= 9999 or not value.is_integer():
+        raise Unreadable("is not a whole number")
+    return int(value)
+
+
+def birth_date(year: int | None, month: int | None, day: int | None) -> date | None:
+    """The latest day that fits, so that no child is let in. Parts that make no date make the age unknown."""
+    if not year:
+        return None
+    try:
+        born = date(year, month or 12, (month and day) or calendar.monthrange(year, month or 12)[1])
+    except ValueError:
+        return None
+    return born if born > LAST_PLACEHOLDER_BIRTH else None

@@ -1,0 +1,21 @@
+"""All that decides how a feed's files are parsed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from assets.core.settings import Settings
+
+
+@dataclass(frozen=True)
+class ParseOptions:
+    feed: str  # or the name of one of the user's lists
+    settings: Any  # the feed's section of [exports]
+    needs_birth: bool  # false when the patients feed gives birth dates, and a test's own is only compared with it
+    needs_identity: bool = True  # false for a prediction, which can do without a patient and a date
+
+    @classmethod
+    def of(cls, feed: str, settings: Settings, has_patients: bool) -> "ParseOptions":
+        return cls(feed, getattr(settings.exports, feed), needs_birth=feed == "patients" or not has_patients)
+
+    def cure(self, setting: str) -> str:
+        return f"Set {setting} under [exports.{self.feed}] in arcuate.toml."

@@ -1,0 +1,51 @@
+"""Fixation losses and false positives, as percents. They come as counts, percents or bare numbers."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from assets.ingest.parsing.cells import number
+from assets.ingest.parsing.options import ParseOptions
+from assets.ingest.readers.refusals import NeedsSetting, Unreadable
+
+NOT_MEASURED = -100  # the perimeter's own mark
+_AS_DATE = "was turned into a date by a spreadsheet (3/14 becomes 14-Mar); export the column as text"
+
+
+def _is_serial(value: float) -> bool:
+    return 20_000 < value < 80_000
+
+
+def unit_of(texts: Iterable[str | None], column: str, options: ParseOptions) -> str:
+    """What a column's bare numbers are: "percent" or "fraction"."""
+    bare = []
+    for text in filter(None, texts):
+        with suppress(Unreadable):
+            bare.append(number(text))
+    bare = [value for value in bare if 0 < value <= 100]  # the rest mean the same in either unit
+    if not bare or (max(bare) <= 1 and min(bare) < 1):
+        return "fraction"
+    if column == "false_positives" and max(bare) > 1 and all(value.is_integer() for value in bare):
+        return "percent"
+    raise NeedsSetting(
+        f'the bare numbers in "{column}" could be counts, percents or fractions.\n'
+        + options.cure('rate_unit = "percent" or "fraction"')
+        + " Write counts as 3/14."
+    )
+
+
+def parse_rate(text: str, unit: str) -> float | None:
+    text = re.sub(r"\s*xx$", "", text.lower())  # the printout's mark on a high rate
+    if match := re.fullmatch(r"(\d{1,3})(?:\.0)?\s*/\s*(\d{1,3})(?:\.0)?", text):
+        errors, trials = int(match[1]), int(match[2])
+        return 100 * errors / trials if trials else None
+    if text in ("/", "off"):
+        return None
+    if re.fullmatch(r"\d+[-/. ]([a-z]{3}|\d+[-/.]\d+).*|[a-z]{3}[-. ]+\d+", text):
+        raise Unreadable(_AS_DATE)
+    value = number(text.removesuffix("%").strip())
+    if _is_serial(value):
+        raise Unreadable(_AS_DATE)
+    if value == NOT_MEASURED:
+        return None
+    return round(value * (1 if text.endswith("%") or unit == "percent" else 100), 4)

@@ -1,0 +1,208 @@
+"""Batches of text to a feed's typed records. One that cannot be read stays, with the reason."""
+
+from collections.abc import Iterable
+from datetime import date
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from assets.core.schema import DATE, FLAG, NUMBER, TEXT, WHOLE, conform
+from assets.ingest.parsing import coded_rows, dates, omop, sectors, vocabularies
+from assets.ingest.parsing.batch import Batch
+from assets.ingest.parsing.columns import TextColumns
+from assets.ingest.parsing.field_points import PATTERN_BY_POINTS
+from assets.ingest.parsing.layout import Layout
+from assets.ingest.parsing.options import ParseOptions
+from assets.ingest.parsing.schemas import CODE_FEEDS, PARSED
+from assets.ingest.parsing.vectors import Summary, VectorWriter, canonical, hash_rows
+from assets.ingest.parsing.words import UNRECOGNISED
+from ml import circle
+
+Values = dict[str, pa.Array]
+
+
+def parse(
+    batches: Iterable[Batch],
+    options: ParseOptions,
+    vectors: BinaryIO,
+    layout: Layout | None = None,
+    day_zero: date = dates.DAY_ZERO,
+) -> pa.Table:
+    """The records of one sheet or of some device files. Their points are appended to `vectors`."""
+    feed, writer = options.feed, VectorWriter(vectors, options.feed)
+    text = TextColumns(map(writer.write, batches), options, day_zero)
+    if not len(text.rows):
+        return conform(pa.table({}), PARSED[feed])
+    if layout and feed in CODE_FEEDS:
+        return conform(_coded(text, layout), PARSED[feed])
+    values = {"patient_id": text.patient_id(required=options.needs_identity), "issuer": text.word("issuer")}
+    if feed == "patients":
+        values |= _patient(text)
+    else:
+        points = writer.summary()
+        values |= _test(text)
+        if feed == "sap":
+            values |= _field(text, points, rate_unit="fraction" if layout and layout.is_visualfields else None)
+        elif feed == "rnfl":
+            values |= _circle_scan(text, points)
+        else:
+            values |= _photograph(text) if feed == "photos" else _rim_scan(text)
+        values["content"] = _content_hash(values, points.get("values", np.zeros(len(text.rows), np.uint64)))
+    _flag_impossible(text, values)
+    return conform(pa.table(values | _provenance(text)), PARSED[feed])
+
+
+def unreadable(name: str, problem: str, feed: str, rows: list[int | None]) -> pa.Table:
+    """Records of which nothing could be read. A row is None where a file does not show where its records are."""
+    same = {"file": name, "set_aside": "unreadable", "problem": problem}
+    table = pa.table({key: pa.repeat(value, len(rows)) for key, value in same.items()} | {"row": pa.array(rows, WHOLE)})
+    return conform(table, PARSED[feed])
+
+
+def _patient(text: TextColumns) -> Values:
+    birth_date = text.birth_date()
+    if "year_of_birth" in text.cells:
+        parts = [text.get(f"{part}_of_birth", omop.whole, WHOLE).to_pylist() for part in ("year", "month", "day")]
+        birth_date = pc.coalesce(birth_date, pa.array(map(omop.birth_date, *parts), DATE))
+    values = {"birth_date": birth_date}
+    for name, in_omop in (("sex", "gender"), ("race", "race"), ("ethnicity", "ethnicity")):
+        values[name] = text.word(name)
+        for column in (f"{in_omop}_concept_id", f"{in_omop}_source_value"):
+            if column in text.cells:  # each is looked up only where those before it did not say
+                is_open = pc.and_(values[name].is_null(), pc.not_equal(text.cells[column], b"0"))  # OMOP's "none"
+                text.cells[column] = pc.if_else(is_open, text.cells[column], None)
+                values[name] = pc.coalesce(values[name], text.word(column, like=name))
+    return values
+
+
+def _coded(text: TextColumns, layout: Layout) -> pa.Table:
+    codes = coded_rows.code_records(text, layout)
+    ids = text.patient_id(required=False)
+    is_empty = pc.and_(codes["code"].is_null(), codes["not_a_code"].is_null())
+    has_code = np.isin(np.arange(len(ids)), np.asarray(codes["place"].filter(pc.invert(is_empty))))
+    text.flag(has_code & np.asarray(ids.is_null()), "patient_id is empty")
+    rows = pa.table({"patient_id": ids} | _provenance(text)).take(codes["place"])
+    problem = pc.coalesce(rows["problem"], pc.if_else(codes["not_a_code"].is_valid(), coded_rows.UNREADABLE_CODE, None))
+    return pa.table(
+        {name: rows[name] for name in rows.column_names}
+        | {name: codes[name] for name in ("system", "code", "eye")}
+        | {
+            "problem": problem,
+            "failed_value": pc.if_else(rows["problem"].is_valid(), rows["failed_value"], codes["not_a_code"]),
+            "set_aside": pc.if_else(problem.is_valid(), "unreadable", pc.if_else(is_empty, "no_code", None)),
+        }
+    )
+
+
+def _test(text: TextColumns) -> Values:
+    values = {
+        "eye": text.needed_word("eye", required=True),
+        "date": text.test_date(required=text.options.needs_identity),
+        "time_s": pc.coalesce(text.get("time", dates.parse_time, WHOLE), text.get("date", dates.time_in_date, WHOLE)),
+        "birth_date": text.birth_date(),
+    }
+    if text.options.needs_birth:
+        values["age_years"] = text.number("age")
+    return values
+
+
+def _field(text: TextColumns, points: Summary, rate_unit: str | None) -> Values:
+    errors, trials = text.number("fixation_errors"), text.number("fixation_trials")
+    counted = pc.divide(pc.multiply(errors, 100), pc.if_else(pc.greater(trials, 0), trials, None))
+    return {
+        "fixation_losses_percent": pc.coalesce(counted, text.rate("fixation_losses", rate_unit)),
+        "false_positives_percent": text.rate("false_positives", rate_unit),
+        "md_db": text.number("md"),
+        "psd_db": text.number("psd"),
+        "psd_p_percent": text.word("psd_p", type_=NUMBER),
+        "ght": text.word("ght"),
+        "pattern": pc.coalesce(text.word("pattern", if_unknown=UNRECOGNISED), text.get(PATTERN_BY_POINTS, str)),
+        "strategy": text.word("strategy", if_unknown=UNRECOGNISED),
+        "stimulus": text.word("stimulus", if_unknown=UNRECOGNISED),
+        **{name: pa.array(numbers, from_pandas=True) for name, numbers in points.items() if name != "values"},
+    }
+
+
+def _rim_scan(text: TextColumns) -> Values:
+    widths = {f"{name}_um": text.number(f"mrw_{name}") for name in ("global", *circle.SECTORS)}
+    return widths | {"quality_db": text.number("quality")}
+
+
+def _circle_scan(text: TextColumns, points: Summary) -> Values:
+    means = {name: text.number(f"rnfl_{name}") for name in circle.BOUNDS_DEG}
+    kind = text.word("scan_type", if_unknown=UNRECOGNISED)
+    said = pc.coalesce(text.needed_word("sectors"), pc.if_else(pc.is_in(kind, pa.array(circle.LAYOUTS)), kind, None))
+    layouts = sectors.layouts_of(
+        said, {name: np.asarray(um) for name, um in means.items()}, text.options.settings.sectors
+    )
+    values = {
+        "quality_db": text.number("quality"),
+        "diameter_mm": text.number("diameter_mm"),
+        "is_circle": pc.and_(pc.not_equal(kind, "other"), pc.not_equal(kind, UNRECOGNISED)),
+        "sector_layout": layouts,
+    }
+    if points:
+        is_gmpe = np.asarray(pc.equal(layouts, "gmpe"))
+        for name, from_device in means.items():  # the device's own means come first
+            from_profile = np.where(is_gmpe, points[f"gmpe_{name}"], points[f"classic_{name}"])
+            means[name] = pc.coalesce(from_device, pa.array(from_profile, from_pandas=True))
+        values |= {
+            "slot": pa.array(points["slot"]),
+            "profile": pa.array(points["values"], mask=points["values"] == 0),
+            "unsegmented_fraction": pa.array(points["unsegmented_fraction"]),
+        }
+    return values | {f"{name}_um": um for name, um in means.items()}
+
+
+def _photograph(text: TextColumns) -> Values:
+    kinds = [
+        text.word(name, if_unknown=UNRECOGNISED).fill_null("colour") for name in ("image_type", "modality", "camera")
+    ]
+    is_colour = np.all([np.asarray(pc.equal(kind, "colour")) for kind in kinds], axis=0)
+    return {
+        "image": text.get("file", str, required=True),
+        "stereo": pc.equal(text.needed_word("stereo"), "true"),
+        "is_colour": pa.array(is_colour, FLAG),
+        "has_burned_in_text": pc.equal(text.distinct("burned_in_text").parse(vocabularies.YES_OR_NO, TEXT)[0], "true"),
+    }
+
+
+def _content_hash(values: Values, points_hash: np.ndarray) -> pa.Array:
+    """Equal for two copies of one test, whichever format each came in. Record ids are made from it."""
+    names = ["md_db", "quality_db", "fixation_losses_percent", "false_positives_percent"]
+    names += [name for name in values if name.endswith("_um")]
+    numbers = np.column_stack([np.asarray(values[name]) for name in names if name in values] or [points_hash * 0.0])
+    if "profile" in values:  # the sector means follow from the profile, where there is one
+        numbers[points_hash != 0, 1:] = np.nan
+    days = np.asarray(values["date"].cast(pa.int32()).fill_null(0)).astype(np.uint64)
+    is_left = np.asarray(pc.equal(values["eye"], "OS").fill_null(False)).astype(np.uint64)
+    with np.errstate(over="ignore"):
+        return pa.array(hash_rows(np.column_stack([points_hash, days, is_left, hash_rows(canonical(numbers))])))
+
+
+def _flag_impossible(text: TextColumns, values: Values) -> None:
+    for column in PARSED[text.options.feed]:
+        if column.between and column.name in values:
+            numbers, (low, high) = np.asarray(values[column.name]), column.between
+            text.flag(
+                (numbers < low) | (numbers > high), f"{column.name} is impossible: outside {low:g} to {high:g}", numbers
+            )
+
+
+def _provenance(text: TextColumns) -> Values:
+    def by_place(found: dict[int, str]) -> pa.Array:
+        column = np.full(len(text.rows), None, object)
+        column[list(found)] = list(found.values())
+        return pa.array(column, TEXT)
+
+    problem = by_place(text.problems)
+    return {
+        "file": pa.array(text.files, TEXT),
+        "row": pa.array(text.rows),
+        "set_aside": pc.if_else(problem.is_valid(), "unreadable", None),
+        "problem": problem,
+        "failed_value": by_place(text.failed_values),
+        "unknown_words": by_place({place: "\n".join(words) for place, words in text.unknown_words.items()}),
+    }

@@ -1,0 +1,32 @@
+"""Which layout of sectors each RNFL scan has: the classic circle's, or the Glaucoma Module's (GMPE)."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from assets.core.schema import TEXT
+from ml import circle
+
+MIN_FITTING_SHARE = 0.8
+MIN_AGREEING_SHARE = 0.9
+
+
+def layouts_of(said: pa.Array, means_um: dict[str, np.ndarray], setting: str | None) -> pa.Array:
+    """What the scan says, else what its global mean tells, else the setting, else what its file's others have."""
+    told = pc.coalesce(said, _told_by_global_mean(means_um))
+    gmpe_share = pc.mean(pc.equal(told, "gmpe")).as_py() or 0.0
+    return told.fill_null(setting or ("gmpe" if gmpe_share >= MIN_AGREEING_SHARE else "classic"))
+
+
+def _told_by_global_mean(means_um: dict[str, np.ndarray]) -> pa.Array:
+    """The device weights each sector by its angle, so its global mean may fit one layout and not the other."""
+    sectors, global_um = np.column_stack([means_um[name] for name in circle.SECTORS]), means_um["global"]
+    # Both sides were rounded: to whole microns, or else to a decimal or finer.
+    tolerance_um = np.where(global_um % 1 == 0, 0.5, 0.1) + np.where((sectors % 1 == 0).all(1), 0.5, 0.1)
+    classic, gmpe = (
+        abs(sectors @ circle.sector_weights(layout) - global_um) <= tolerance_um for layout in ("classic", "gmpe")
+    )
+    judged = np.count_nonzero(~np.isnan(sectors.sum(1) + global_um))
+    if np.count_nonzero(classic | gmpe) < MIN_FITTING_SHARE * judged:  # the global mean was made some other way
+        return pa.nulls(len(global_um), TEXT)
+    return pa.array(np.where(gmpe, "gmpe", "classic").tolist(), TEXT, mask=classic == gmpe)

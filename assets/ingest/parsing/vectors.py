@@ -1,0 +1,85 @@
+"""A batch's points: what is stored for each record, and the few numbers about them that the rules need."""
+
+from typing import BinaryIO
+
+import numpy as np
+import xxhash
+
+from assets.ingest.parsing.batch import Batch
+from ml import circle, grid
+
+STORED_VALUES = {"sap": 2 * len(grid.POINTS), "rnfl": circle.POINTS}  # sap: 52 TD, then 52 sensitivities
+TD_RANGE_DB = (-50, 35)
+SENSITIVITY_RANGE_DB = (grid.BELOW_ZERO_DB, 55)
+MAX_THICKNESS_UM = 1000
+
+Summary = dict[str, np.ndarray]
+
+
+class VectorWriter:
+    """Appends each batch's points to a flat file of float32, so that only their summary stays in memory."""
+
+    def __init__(self, file: BinaryIO, feed: str) -> None:
+        self._file, self._feed = file, feed
+        self._summaries: list[Summary] = []
+
+    def write(self, batch: Batch) -> Batch:
+        if batch.points:
+            stored, summary = _of_fields(batch) if self._feed == "sap" else _of_profiles(batch)
+            first_slot = self._file.tell() // (stored.shape[1] * stored.itemsize)
+            self._summaries.append(summary | {"slot": first_slot + np.arange(len(stored))})
+            self._file.write(np.ascontiguousarray(stored).data)
+        return batch
+
+    def summary(self) -> Summary:
+        """A value for each record written: `slot` is its place in the file, and `values` a hash of its points."""
+        names = self._summaries[0] if self._summaries else ()
+        return {name: np.concatenate([part[name] for part in self._summaries]) for name in names}
+
+
+def hash_rows(values: np.ndarray) -> np.ndarray:
+    rows = np.ascontiguousarray(values)
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(rows))
+
+
+def canonical(values: np.ndarray) -> np.ndarray:
+    """The same bits for the same numbers: one NaN, one zero, and no digits past the second decimal."""
+    return np.where(np.isnan(values), np.nan, values.round(2) + 0.0).astype(np.float32)
+
+
+def _of_fields(batch: Batch) -> tuple[np.ndarray, Summary]:
+    absent = np.full((len(batch.rows), len(grid.XY_24_2)), np.nan, np.float32)
+    all_sens = batch.points.get("sens", absent)
+    td, sens = batch.points.get("td", absent)[:, grid.KEPT], all_sens[:, grid.KEPT]
+    for name, values, (low, high) in (("td", td, TD_RANGE_DB), ("sens", sens, SENSITIVITY_RANGE_DB)):
+        impossible = (values < low) | (values > high)
+        batch.flag(impossible.any(1), f"a {name} point is outside {low:g} to {high:g} dB")
+        values[impossible] = np.nan
+    td_points = (~np.isnan(td)).sum(1)
+    return np.hstack([td, sens]), {
+        "td_points": td_points,
+        "sens_points": (~np.isnan(sens)).sum(1),
+        "mean_td_db": td.mean(1),
+        "peak_sens_db": sens.max(1),
+        "sens_29_db": all_sens[:, 28],
+        "sens_35_db": all_sens[:, 34],
+        "values": hash_rows(canonical(np.where(td_points[:, None] > 0, td, sens))),
+    }
+
+
+def _of_profiles(batch: Batch) -> tuple[np.ndarray, Summary]:
+    profiles = batch.points["rnfl"]
+    unsegmented = ~((profiles >= 0) & (profiles <= MAX_THICKNESS_UM))
+    profiles[unsegmented] = np.nan
+    circle.fill_gaps(profiles)
+    profiles = circle.resample(profiles)
+    fraction = np.count_nonzero(unsegmented, axis=1) / unsegmented.shape[1]
+    return profiles, {
+        "unsegmented_fraction": fraction,
+        "values": np.where(fraction < 1, hash_rows(profiles), np.uint64(0)),
+        **{
+            f"{layout}_{name}": means
+            for layout in circle.LAYOUTS
+            for name, means in circle.sector_means(profiles, layout).items()
+        },
+    }

@@ -1,0 +1,118 @@
+"""The photos feed, whose records come from tables, from DICOM tags and from file names, and then meet their pixels."""
+
+import io
+import os
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from assets.core.listing import ExportFile, export_file
+from assets.core.site import Site
+from assets.ingest.cache import views
+from assets.ingest.parsing.batch import FileAccount
+from assets.ingest.parsing.files import ParsedFiles, joined, parse_table
+from assets.ingest.parsing.options import ParseOptions
+from assets.ingest.readers.refusals import Unreadable
+from assets.ingest.sources.files import is_inside, is_table, listed_path
+
+Record = dict[str, Any]
+
+
+def parse_tables(exports: Path, files: list[ExportFile], options: ParseOptions) -> ParsedFiles:
+    """The tables beside the images, with each `image` made relative to exports/. They are small, and not cached."""
+    tables = [parse_table(exports, file.name, options, io.BytesIO()) for file in files if is_table(file.name)]
+    parsed = joined(tables, "photos")
+    records = parsed.records.to_pylist()
+    for record in records:
+        if record["image"]:
+            record["image"] = listed_path(record["file"], record["image"]).removeprefix(f"{exports}/")
+    return ParsedFiles(pa.Table.from_pylist(records, parsed.records.schema), parsed.accounts)
+
+
+def with_own_tags(listed: ParsedFiles, tagged: ParsedFiles, images: set[str]) -> ParsedFiles:
+    """The tables' records and the DICOM files'. One of the listed `images` adds its tags to its rows, and no record."""
+    own = tagged.records.to_pylist()
+    tags = {record["file"]: record for record in own if record["file"] in images}
+    records, withdrawn = [], Counter[str]()
+    for record in listed.records.to_pylist():
+        if record["image"] in tagged.accounts and tagged.accounts[record["image"]].withdrawn:
+            withdrawn[record["file"]] += 1  # whoever the row names, the image is of a withdrawn patient
+        else:
+            records.append(overruled(record, tags[record["image"]]) if record["image"] in tags else record)
+    records += [record for record in own if record["file"] not in images]
+    accounts = {name: replace(one, withdrawn=one.withdrawn + withdrawn[name]) for name, one in listed.accounts.items()}
+    for name, account in tagged.accounts.items():
+        as_listed = FileAccount("listed image", needs=account.needs, withdrawal_marks=account.withdrawal_marks)
+        accounts[name] = as_listed if name in images else account
+    return ParsedFiles(pa.Table.from_pylist(records, listed.records.schema), accounts)
+
+
+def overruled(row: Record, tags: Record) -> Record:
+    """A table's row does not overrule what a DICOM image says of its eye, its kind and its patient's birth."""
+    if {row["eye"], tags["eye"]} == {"OD", "OS"} and not row["problem"]:
+        row = _unreadable(row, "the row and the image's own tags name different eyes; correct the row")
+    return row | {
+        "eye": "OU" if tags["eye"] == "OU" else row["eye"],
+        "is_colour": row["is_colour"] and tags["is_colour"] is not False,
+        "unknown_words": "\n".join(filter(None, (row["unknown_words"], tags["unknown_words"]))) or None,
+        **{name: tags[name] or row[name] for name in ("birth_date", "has_burned_in_text")},
+        # The issuer in the tags speaks of the id in the tags.
+        "issuer": row["issuer"] or (tags["issuer"] if tags["patient_id"] == row["patient_id"] else None),
+    }
+
+
+def with_pixels(site: Site, parsed: ParsedFiles, options: ParseOptions) -> ParsedFiles:
+    """The records with their images' views. An image of another type is set aside as that, whatever else it lacks."""
+    records, wanted, accounts = parsed.records.to_pylist(), {}, dict(parsed.accounts)
+    for place, record in enumerate(records):
+        if record["is_colour"] is False:
+            records[place] = _of_another_type(record)
+        elif not record["set_aside"]:
+            stereo = options.settings.stereo if record["stereo"] is None else record["stereo"]
+            try:
+                wanted[place] = _locate(site.exports, record["image"]), stereo
+            except Unreadable as problem:
+                records[place] = _unreadable(record, str(problem))
+    found = views.refresh(site, list(wanted.values()))
+    for place, (file, stereo) in wanted.items():
+        record, decoded = records[place], found[file, stereo]
+        if decoded.needs:
+            waiting = file.name if file.name in accounts else record["file"]
+            accounts[waiting] = replace(accounts[waiting], needs=decoded.needs)
+        if decoded.problem:
+            records[place] = _unreadable(record, decoded.problem)
+        elif not decoded.is_colour:
+            records[place] = _of_another_type(record)
+        else:
+            record |= {"pixels": decoded.pixels, "views": decoded.views, "mean_rgb": decoded.mean_rgb}
+            record |= {"stereo": bool(stereo), "content": record["content"] ^ decoded.pixels}
+    return ParsedFiles(pa.Table.from_pylist(records, parsed.records.schema), accounts)
+
+
+def _locate(exports: Path, image: str) -> ExportFile:
+    if not is_inside(exports, image):
+        raise Unreadable("file points outside exports/; copy the image into exports/photos")
+    if not os.path.isfile(exports / image):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+        raise Unreadable("file names an image that is not there; give its path relative to the table")
+    return export_file(exports / image, image)
+
+
+def _unreadable(record: Record, problem: str) -> Record:
+    return record | {"set_aside": "unreadable", "problem": problem}
+
+
+def _of_another_type(record: Record) -> Record:
+    return record | {"set_aside": "photo_type", "is_colour": False, "problem": None, "failed_value": None}
+
+
+def stamps_of(exports: Path, images: list[str]) -> list[ExportFile]:
+    """The size and times of those of the images that can be found."""
+    found = []
+    for image in images:
+        with suppress(Unreadable):
+            found.append(_locate(exports, image))
+    return found

@@ -1,0 +1,1 @@
+"""Where records come from: the files under exports/, and what their names say that they hold."""
