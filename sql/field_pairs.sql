@@ -37,4 +37,4 @@ JOIN (FROM field_rnfl WHERE exclusion IS NULL) scan USING (record_id)
 JOIN (FROM field_sap WHERE exclusion IS NULL) field ON field.record_id = sap_id
 LEFT JOIN eye_diagnoses ON eye_diagnoses.patient_key = scan.patient_key AND eye_diagnoses.eye = scan.eye
 -- Not by key or file, so that every site orders the same registry alike.
-ORDER BY oct_date, scan.content, scan.time_s, field.content, scan.split, age_years
+ORDER BY oct_date, scan.content, scan.time_s, field.content, scan.split, age_years, pair_id

@@ -7,4 +7,4 @@ SELECT
     field_sap.age_years AS sap_age_years
 FROM field_sap
 WHERE exclusion IS NULL
-ORDER BY date, content, time_s
+ORDER BY date, content, time_s, record_id

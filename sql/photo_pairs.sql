@@ -63,4 +63,4 @@ FROM photos
 JOIN scans ON scans.photo_id = photos.record_id
 LEFT JOIN fields ON fields.photo_id = photos.record_id
 LEFT JOIN eye_diagnoses ON eye_diagnoses.patient_key = photos.patient_key AND eye_diagnoses.eye = photos.eye
-ORDER BY photo_date, photos.content
+ORDER BY photo_date, photos.content, pair_id

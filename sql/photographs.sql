@@ -4,4 +4,4 @@ SELECT
     CASE WHEN has_burned_in_text THEN ['burned_in_text'] ELSE [] END AS flags
 FROM photo_images
 WHERE exclusion IS NULL
-ORDER BY date, content
+ORDER BY date, content, record_id

@@ -8,4 +8,4 @@ FROM (
     UNION ALL BY NAME SELECT 'mrw' AS kind, * FROM rims
 )
 WHERE exclusion IS NULL OR (exclusion = 'missing_values' AND global_um IS NOT NULL)
-ORDER BY date, content, time_s, exclusion NULLS FIRST
+ORDER BY date, content, time_s, record_id, exclusion NULLS FIRST
