@@ -1,3 +1,1 @@
 """What is built: one folder a stage, each with a thin defs.py beside the modules that do the work."""
-
-import ml  # noqa: F401  (turns libraries' telemetry off)

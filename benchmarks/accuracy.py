@@ -8,11 +8,12 @@ from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit
 from sklearn.multioutput import MultiOutputRegressor
 
+from arcuate.ml.field import models, recipes
+from arcuate.ml.field.plan import FIELD_PLANS
+from arcuate.ml.geometry import circle, grid
+from arcuate.ml.training import sweep
+from arcuate.pipelines.simulator.exports import PAPER_PATIENTS
 from benchmarks.common import PUBLIC_DATA, arcuate, main, public, simulated, table
-from ml import circle, grid, sweep
-from ml.field import models, recipes
-from ml.plans import FIELD_PLANS
-from pipelines.simulator.exports import PAPER_PATIENTS
 
 SPLIT_SEEDS = range(5)
 

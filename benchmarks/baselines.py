@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from ml.field import networks
+from arcuate.ml.field import networks
 
 
 def _as_1d(layer: nn.Conv2d) -> nn.Conv1d:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pipelines.simulator.exports import simulate
+from arcuate.pipelines.simulator.exports import simulate
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 ARCUATE = Path(sys.executable).with_name("arcuate")

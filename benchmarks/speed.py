@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from assets.core import store
-from assets.core.files import remove
-from assets.core.site import Site
-from assets.models import samples
+from arcuate.assets.core import store
+from arcuate.assets.core.files import remove
+from arcuate.assets.core.site import Site
+from arcuate.assets.models import samples
+from arcuate.ml.photo.plan import PHOTO_PLANS
+from arcuate.pipelines.simulator.exports import PAPER_PATIENTS
 from benchmarks.common import arcuate, main, simulated, table, timed
-from ml.plans import PHOTO_PLANS
-from pipelines.simulator.exports import PAPER_PATIENTS
 
 HERE = Path(__file__).parent
 
@@ -101,11 +101,11 @@ def retinervenet_epoch(work: Path) -> None:
     """a RetiNerveNet epoch at the papers' size, against nn.Conv1d in float32 on every core"""
     import torch
 
+    from arcuate.ml.field.models import FieldData
+    from arcuate.ml.field.networks import FieldNet
+    from arcuate.ml.field.units import PaperUnit
+    from arcuate.ml.training import sweep
     from benchmarks import baselines
-    from ml import sweep
-    from ml.field.models import FieldData
-    from ml.field.networks import FieldNet
-    from ml.field.units import PaperUnit
 
     data = FieldData(*_arrays(_paper_size(work), "field"), 0)
     scans, td_db, fast = torch.tensor(data.train.rnfl_um), torch.tensor(data.train.td_db), FieldNet("retinervenet")
@@ -123,10 +123,10 @@ def retinervenet_epoch(work: Path) -> None:
 
 def resnet_epoch(work: Path) -> None:
     """a ResNet34 epoch with decoding and augmentation, against float32 with a DataLoader over the JPEGs"""
+    from arcuate.ml.photo import recipes
+    from arcuate.ml.photo.models import PhotoData
+    from arcuate.ml.training.loop import State
     from benchmarks import baselines
-    from ml.photo import recipes
-    from ml.photo.models import PhotoData
-    from ml.training import State
 
     site, plan = simulated(work / "photos", 150, seed=13, photo_patients=150), PHOTO_PLANS["standard"]
     architecture = recipes.architecture_of("resnet34", list("abcdefg"), plan)
@@ -200,7 +200,7 @@ def commands(work: Path) -> None:
 
     with next(site.glob("exports/rnfl/*.csv")).open() as file:
         (work / "scan.csv").write_text(file.readline() + file.readline())
-    load = "from pipelines.definitions import defs; defs().get_repository_def().load_all_definitions()"
+    load = "from arcuate.definitions import defs; defs().get_repository_def().load_all_definitions()"
     photograph = next(site.glob("exports/photos/*/*.jpg"))
     (work / "photo.csv").write_text(f"patient_id,eye,date,file,stereo\na,OD,2020-01-01,{photograph},true")
     cases = {

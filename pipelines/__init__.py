@@ -2,8 +2,7 @@
 
 import sys
 
-import ml  # noqa: F401  (turns libraries' telemetry off)
-from assets.core.errors import NEEDS_LINUX
+from arcuate.assets.core.errors import NEEDS_LINUX
 
 if sys.platform == "win32":  # here, so that it comes before any import that only Linux can satisfy
     sys.exit(NEEDS_LINUX)

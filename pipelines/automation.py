@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
-from assets.core.errors import ArcuateError
-from assets.core.settings import Automation
-from assets.wiring.resource import SiteResource, is_alive, seconds_until_settled
-from assets.wiring.sources import observe_sources
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.settings import Automation
+from arcuate.assets.wiring.resource import SiteResource, is_alive, seconds_until_settled
+from arcuate.assets.wiring.sources import observe_sources
 
 # A run may start, or get its turn, while the next files are being copied.
 _PATIENTLY = {"resources": {"site": {"config": {"wait_for_exports": True}}}}

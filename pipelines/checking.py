@@ -6,19 +6,19 @@ It names files and values, so it speaks to the terminal and nowhere else.
 from collections import Counter
 from collections.abc import Iterator
 
-from assets.cohort.defs import STEPS as COHORT_STEPS
-from assets.cohort.losses import heavy_losses
-from assets.core.errors import ArcuateError, log, terminal
-from assets.core.run import Run
-from assets.core.site import FEEDS, Site
-from assets.core.step import materialize
-from assets.core.store import Table
-from assets.ingest.checks.readable import SEE_CHECK, places, unreadable_records
-from assets.ingest.defs import STEPS as INGEST_STEPS
-from assets.ingest.feed import Feed
-from assets.ingest.sources.files import is_table
-from pipelines import console
-from pipelines.runner import require_exports
+from arcuate.assets.cohort.defs import STEPS as COHORT_STEPS
+from arcuate.assets.cohort.losses import heavy_losses
+from arcuate.assets.core.errors import ArcuateError, log, terminal
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.site import FEEDS, Site
+from arcuate.assets.core.step import materialize
+from arcuate.assets.core.store import Table
+from arcuate.assets.ingest.checks.readable import SEE_CHECK, places, unreadable_records
+from arcuate.assets.ingest.defs import STEPS as INGEST_STEPS
+from arcuate.assets.ingest.feed import Feed
+from arcuate.assets.ingest.sources.files import is_table
+from arcuate.pipelines import console
+from arcuate.pipelines.runner import require_exports
 
 
 def check(site: Site, accept_shrink: bool) -> bool:

@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
-from assets.core.errors import ArcuateError, full_disk_error, make_safe, terminal
-from assets.core.run import Run
-from assets.core.site import Site
-from pipelines import console, scaffold
+from arcuate.assets.core.errors import ArcuateError, full_disk_error, make_safe, terminal
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.site import Site
+from arcuate.pipelines import console, scaffold
 
 DEMO_PATIENTS = 600
 
@@ -42,7 +42,7 @@ def _open(path: Path, *, for_runs: bool = True) -> Site:
 
 
 def _run(site: Site, only: str | None = None, profile: str | None = None, accept_shrink: bool = False) -> None:
-    from pipelines.runner import run_job
+    from arcuate.pipelines.runner import run_job
 
     if not run_job(site, only, profile, accept_shrink):
         raise ArcuateError("The run stopped. The last published metrics are as they were.")
@@ -51,7 +51,7 @@ def _run(site: Site, only: str | None = None, profile: str | None = None, accept
 @app.command()
 def demo(site: SitePath = Path("demo-site")) -> None:
     """Simulate a small registry, run everything, and print the headline metrics."""
-    from pipelines.simulator.exports import simulate as write_exports
+    from arcuate.pipelines.simulator.exports import simulate as write_exports
 
     root = scaffold.runnable_root(site)
     console.say(f"Simulating {DEMO_PATIENTS} patients in {site}")
@@ -76,7 +76,7 @@ def simulate(
     photo_patients: Annotated[int | None, typer.Option(min=0, help="How many also have photographs.")] = None,
 ) -> None:
     """Write synthetic exports."""
-    from pipelines.simulator.exports import simulate as write_exports
+    from arcuate.pipelines.simulator.exports import simulate as write_exports
 
     write_exports(scaffold.runnable_root(site), patients, seed, photo_patients)
     scaffold.prepare_dagster(_open(site))
@@ -86,7 +86,7 @@ def simulate(
 @app.command()
 def check(site: SitePath, accept_shrink: AcceptShrink = False) -> None:
     """Say what was recognised and what was not, by file and row, and whether a run would stop. It publishes nothing."""
-    from pipelines import checking
+    from arcuate.pipelines import checking
 
     if not checking.check(_open(site), accept_shrink):
         raise ArcuateError("A run would stop, for the reasons above.")
@@ -107,7 +107,7 @@ def run(
 @app.command()
 def ui(site: SitePath, port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
     """Start Dagster's web UI and daemon on loopback. The daemon watches for exports and retrains on schedule."""
-    from pipelines.ui import serve
+    from arcuate.pipelines.ui import serve
 
     serve(_open(site), port)
 
@@ -115,7 +115,7 @@ def ui(site: SitePath, port: Annotated[int, typer.Option(min=1, max=65535)] = 30
 @app.command()
 def trace(site: SitePath, patient_id: str) -> None:
     """Say what became of each of one patient's records, and why."""
-    from pipelines import tracing
+    from arcuate.pipelines import tracing
 
     console.say("\n".join(tracing.trace(Run.begin(_open(site, for_runs=False)), patient_id)))
 
@@ -127,7 +127,7 @@ def models(
     rollback: Annotated[Study | None, typer.Option(help="Go back to this study's previous champion.")] = None,
 ) -> None:
     """List the model versions; promote one, or roll back."""
-    from pipelines import model_commands
+    from arcuate.pipelines import model_commands
 
     model_commands.manage(_open(site, for_runs=False), promote, rollback and rollback.value)
 
@@ -141,7 +141,7 @@ def predict(
     eye: Annotated[Eye | None, typer.Option(help="For images that do not say which eye they show.")] = None,
 ) -> None:
     """Score new scans or photographs with the champions."""
-    from pipelines import model_commands
+    from arcuate.pipelines import model_commands
 
     model_commands.predict(_open(site, for_runs=False), files, out, draw, eye and eye.value)
 
@@ -151,7 +151,7 @@ def evaluate(
     site: SitePath, models: Annotated[Path, typer.Option(metavar="OTHER_SITE", help="Whose champions.")]
 ) -> None:
     """Validate another site's champions on this site's patients."""
-    from pipelines import model_commands
+    from arcuate.pipelines import model_commands
 
     other, opened = Site.open(models), _open(site)
     _run(opened, "cohort")
@@ -165,7 +165,7 @@ def export(
     out: Path,
 ) -> None:
     """Write a model as ONNX, with its scaling inside the graph."""
-    from pipelines import model_commands
+    from arcuate.pipelines import model_commands
 
     model_commands.export(_open(site, for_runs=False), model, out)
 

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from assets.core.errors import log, terminal
-from assets.core.files import read_json
-from assets.core.site import STUDIES, Site
-from assets.publish.headline import UNITS, headlines
+from arcuate.assets.core.errors import log, terminal
+from arcuate.assets.core.files import read_json
+from arcuate.assets.core.site import STUDIES, Site
+from arcuate.assets.publish.headline import UNITS, headlines
 
 
 def say(text: str, file: Any = None) -> None:
@@ -67,7 +67,7 @@ def headline(study: str, metrics: list[dict[str, Any]]) -> None:
 def summary(site: Site, only: str | None) -> None:
     import pyarrow.parquet as pq
 
-    from assets.cohort.losses import heavy_losses
+    from arcuate.assets.cohort.losses import heavy_losses
 
     publication, tables = read_json(site.publication_file), site.warehouse / "tables"
     counts = [f"{pq.read_metadata(tables / f'{study}_pairs.parquet').num_rows:,} {study} pairs" for study in STUDIES]

@@ -4,19 +4,19 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from assets.core.errors import ArcuateError
-from assets.core.files import replacing
-from assets.core.listing import list_files
-from assets.core.run import Run
-from assets.core.site import STUDIES, Site
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.models import champions, versions
-from assets.publish.spreadsheet import write_csv
-from ml import grid
-from pipelines import console, outputs
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.files import replacing
+from arcuate.assets.core.listing import list_files
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.site import STUDIES, Site
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.models import champions, versions
+from arcuate.assets.publish.spreadsheet import write_csv
+from arcuate.ml.geometry import grid
+from arcuate.pipelines import console, outputs
 
 if TYPE_CHECKING:
-    from assets.models.prediction import Prediction
+    from arcuate.assets.models.prediction import Prediction
 
 SHOWN = 50
 DRAWING_NAME = re.compile(r"\d{4,}-O[DSU]\.png")
@@ -88,7 +88,7 @@ def _require_safe_outputs(site: Site, files: list[Path], out: Path | None, draw:
         if out.exists():
             earlier.append(out)
     if draw:
-        from assets.publish.drawing import is_estimated_field
+        from arcuate.assets.publish.drawing import is_estimated_field
 
         earlier += outputs.require_safe_folder(site, draw, DRAWING_NAME, is_estimated_field)
     return set(map(outputs.real, earlier))
@@ -105,7 +105,7 @@ def _without(files: list[Path], unwanted: set[Path]) -> list[Path]:
 
 
 def predict(site: Site, files: list[Path], out: Path | None, draw: Path | None, eye: Any) -> None:
-    from assets.models.prediction import FAR, Predictor
+    from arcuate.assets.models.prediction import FAR, Predictor
 
     earlier_outputs = _require_safe_outputs(site, files, out, draw)
     found = Predictor(site.root).predict(_without(files, earlier_outputs), eye)
@@ -133,7 +133,7 @@ def predict(site: Site, files: list[Path], out: Path | None, draw: Path | None, 
             write_csv(file, list({name: None for row in rows for name in row}), rows)
         console.say(f"Wrote {len(rows):,} rows to {out}")
     if draw:
-        from assets.publish import drawing
+        from arcuate.assets.publish import drawing
 
         for number, one in enumerate(found, 1):
             if one.md_db and one.eye and one.model_version:
@@ -148,7 +148,7 @@ def predict(site: Site, files: list[Path], out: Path | None, draw: Path | None, 
 
 
 def evaluate(site: Site, other: Site) -> None:
-    from assets.publish import external, schemas
+    from arcuate.assets.publish import external, schemas
 
     with site.lock():
         found, notes = external.evaluate(Run.begin(site), other)
@@ -162,7 +162,7 @@ def evaluate(site: Site, other: Site) -> None:
 
 
 def export(site: Site, name: str, out: Path) -> None:
-    from assets.models import onnx_export
+    from arcuate.assets.models import onnx_export
 
     version = champions.champion(site, name) if name in STUDIES else versions.named(site, name)
     if version is None:

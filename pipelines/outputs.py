@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from assets.core.errors import ArcuateError
-from assets.core.listing import is_hidden
-from assets.core.run import USER_LISTS
-from assets.core.site import FEEDS, Site
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.listing import is_hidden
+from arcuate.assets.core.run import USER_LISTS
+from arcuate.assets.core.site import FEEDS, Site
 
 # What a run reads, replaces or clears, whether or not it is there yet.
 RESERVED = (

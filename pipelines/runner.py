@@ -4,11 +4,11 @@ import sys
 from contextlib import redirect_stderr
 from typing import TYPE_CHECKING, Any, TextIO
 
-from assets.core.errors import ArcuateError, log, make_safe, terminal
-from assets.core.run import Run
-from assets.core.site import FEEDS, STUDIES, Site
-from assets.publish.delivery import is_delivered
-from pipelines.scaffold import LOCATION, prepare_dagster
+from arcuate.assets.core.errors import ArcuateError, log, make_safe, terminal
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.site import FEEDS, STUDIES, Site
+from arcuate.assets.publish.delivery import is_delivered
+from arcuate.pipelines.scaffold import LOCATION, prepare_dagster
 
 if TYPE_CHECKING:
     import dagster as dg
@@ -61,13 +61,13 @@ def run_job(site: Site, only: str | None = None, profile: str | None = None, acc
             return True
         prepare_dagster(site)
 
-        from assets.ingest import feed
+        from arcuate.assets.ingest import feed
 
         with feed.reading_ahead(run):
             import dagster as dg
 
-            from assets.publish.defs import steps_for
-            from pipelines import definitions
+            from arcuate import definitions
+            from arcuate.assets.publish.defs import steps_for
 
             # Under the lock, as two processes that make Dagster's databases at once would collide.
             instance = dg.DagsterInstance.from_config(str(site.dagster_home))

@@ -5,14 +5,12 @@ import os
 import re
 from pathlib import Path
 
-from assets.core.errors import ArcuateError
-from assets.core.files import replacing
-from assets.core.site import FEEDS, Site, site_root
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.files import replacing
+from arcuate.assets.core.site import FEEDS, Site, site_root
 
 LOCATION = "arcuate"
-WORKSPACE = (
-    f"load_from:\n  - python_module:\n      module_name: pipelines.definitions\n      location_name: {LOCATION}\n"
-)
+WORKSPACE = f"load_from:\n  - python_module:\n      module_name: arcuate.definitions\n      location_name: {LOCATION}\n"
 # Dagster reads its folder's path as a pattern, where [ makes it miss dagster.yaml and turn telemetry on,
 # and as a URL, where ? and %20 send its databases elsewhere. DuckDB takes a backslash for a slash.
 _MISREAD = re.compile(r"[\[?\\]|%[0-9A-Fa-f]{2}")
@@ -58,7 +56,7 @@ def prepare_dagster(site: Site) -> None:
 
 
 def init(root: Path, profile: str | None = None) -> Site:
-    from assets.cohort.lists import DEFAULT_CODES
+    from arcuate.assets.cohort.lists import DEFAULT_CODES
 
     root = runnable_root(root)
     for feed in FEEDS:

@@ -6,15 +6,15 @@ from typing import Any
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from assets.cohort.explaining import why_excluded
-from assets.cohort.schemas import REASON_LABELS
-from assets.core import store
-from assets.core.errors import ArcuateError
-from assets.core.run import Run
-from assets.core.site import FEEDS, Site
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.ingest.parsing import cells
-from assets.ingest.parsing.schemas import CODE_FEEDS
+from arcuate.assets.cohort.explaining import why_excluded
+from arcuate.assets.cohort.schemas import REASON_LABELS
+from arcuate.assets.core import store
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.site import FEEDS, Site
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.ingest.parsing import cells
+from arcuate.assets.ingest.parsing.schemas import CODE_FEEDS
 
 Row = dict[str, Any]
 

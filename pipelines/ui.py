@@ -7,9 +7,9 @@ import subprocess
 import sys
 import time
 
-from assets.core.errors import ArcuateError, log
-from assets.core.site import Site
-from pipelines.scaffold import prepare_dagster
+from arcuate.assets.core.errors import ArcuateError, log
+from arcuate.assets.core.site import Site
+from arcuate.pipelines.scaffold import prepare_dagster
 
 HOST = "127.0.0.1"
 STOP_SECONDS = 20
@@ -24,7 +24,7 @@ def serve(site: Site, port: int) -> None:
     """Run until interrupted. If either process dies, the other is stopped, so that a service manager restarts both."""
     import dagster as dg
 
-    from pipelines import definitions
+    from arcuate import definitions
 
     definitions.build(str(site.root))  # a mistake in the settings is clearer here than in the server's log
     with socket.socket() as probe:

@@ -4,7 +4,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
-import ml  # noqa: F401  (turns telemetry off before any library loads)
+import arcuate  # noqa: F401  (turns telemetry off before any library loads)
 from tests.support import EDGE, Registry, cli, small_site
 
 settings.register_profile(

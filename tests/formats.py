@@ -5,7 +5,7 @@ from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
-from ml import grid
+from arcuate.ml.geometry import grid
 
 OPV, PHOTOGRAPH = "1.2.840.10008.5.1.4.1.1.80.1", "1.2.840.10008.5.1.4.1.1.77.1.5.1"
 

@@ -15,17 +15,17 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from assets.core import store
-from assets.core.run import Run
-from assets.core.site import Site
-from assets.core.step import materialize
-from assets.ingest.feed import Feed
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.ingest.readers.pixels import read_image
-from assets.ingest.readers.views import views_of
-from assets.publish.defs import STEPS, steps_for
-from ml import grid
-from pipelines.simulator.exports import simulate
+from arcuate.assets.core import store
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.step import materialize
+from arcuate.assets.ingest.feed import Feed
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.ingest.readers.pixels import read_image
+from arcuate.assets.ingest.readers.views import views_of
+from arcuate.assets.publish.defs import STEPS, steps_for
+from arcuate.ml.geometry import grid
+from arcuate.pipelines.simulator.exports import simulate
 
 ROOT = Path(__file__).parents[1]
 EDGE = ROOT / "tests/cohort/edge-registry"

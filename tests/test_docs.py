@@ -2,9 +2,9 @@
 
 import re
 
-from assets.publish.defs import STEPS
-from assets.publish.gathering import MERGED
-from assets.publish.publication import COHORT_TABLES
+from arcuate.assets.publish.defs import STEPS
+from arcuate.assets.publish.gathering import MERGED
+from arcuate.assets.publish.publication import COHORT_TABLES
 from tests.support import ROOT, sql
 
 INTRODUCTION = """# Published tables

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from assets.cohort.schemas import REASONS
-from assets.core import store
-from assets.core.duck import query
-from assets.core.run import Run
-from assets.core.store import Check, Output, Table
+from arcuate.assets.cohort.schemas import REASONS
+from arcuate.assets.core import store
+from arcuate.assets.core.duck import query
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.store import Check, Output, Table
 
 
 @dataclass(frozen=True)

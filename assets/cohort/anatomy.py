@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.run import Run
-from assets.core.store import Check
-from assets.ingest.cache.points import fetch
-from ml import circle, grid
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.store import Check
+from arcuate.assets.ingest.cache.points import fetch
+from arcuate.ml.geometry import circle, grid
 
 SIDES = ("OD", "OS")
 CLEARLY_NEGATIVE_Z = -3.3  # one sound export in 2,000 with no structure-function link at all

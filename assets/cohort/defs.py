@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from assets.cohort import (
+from arcuate.assets.cohort import (
     accounting,
     anatomy,
     deviations,
@@ -14,11 +14,11 @@ from assets.cohort import (
     schemas,
     screening,
 )
-from assets.core.duck import query
-from assets.core.run import Run
-from assets.core.schema import conform
-from assets.core.step import Step, step
-from assets.core.store import Output, Table
+from arcuate.assets.core.duck import query
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.schema import conform
+from arcuate.assets.core.step import Step, step
+from arcuate.assets.core.store import Output, Table
 
 
 def _rules(run: Run) -> list[Any]:

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.run import Run
-from assets.core.store import Output, Table
-from assets.ingest.cache.points import fetch
-from ml import grid
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.store import Output, Table
+from arcuate.assets.ingest.cache.points import fetch
+from arcuate.ml.geometry import grid
 
 MAX_FIELDS_FOR_NORMALS = 20_000
 MIN_AGE_SPREAD_YEARS = 5

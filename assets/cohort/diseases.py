@@ -3,11 +3,11 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.cohort import lists
-from assets.core.duck import query
-from assets.core.run import USER_LISTS, Run
-from assets.core.store import Check, Output, Table
-from assets.ingest.checks.readable import is_too_many
+from arcuate.assets.cohort import lists
+from arcuate.assets.core.duck import query
+from arcuate.assets.core.run import USER_LISTS, Run
+from arcuate.assets.core.store import Check, Output, Table
+from arcuate.assets.ingest.checks.readable import is_too_many
 
 
 def code_groups(run: Run, diagnoses: Table, procedures: Table) -> Output:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from assets.cohort.screening import MAX_AGE_YEARS
-from ml import grid
+from arcuate.assets.cohort.screening import MAX_AGE_YEARS
+from arcuate.ml.geometry import grid
 
 Row = dict[str, Any]
 

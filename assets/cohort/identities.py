@@ -2,13 +2,13 @@
 
 import pyarrow as pa
 
-from assets.cohort import lists
-from assets.core.duck import query
-from assets.core.run import Run
-from assets.core.store import Check, Table
-from assets.ingest.feed import exported_ids
-from assets.ingest.identity.agreement import lists_match
-from assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.cohort import lists
+from arcuate.assets.core.duck import query
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.store import Check, Table
+from arcuate.assets.ingest.feed import exported_ids
+from arcuate.assets.ingest.identity.agreement import lists_match
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
 
 MIN_PATIENTS_FOR_COVERAGE = 200
 

@@ -6,19 +6,19 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.cohort.schemas import DIAGNOSES
-from assets.core import store
-from assets.core.errors import ArcuateError
-from assets.core.run import USER_LISTS, Run
-from assets.core.schema import TEXT, TEXTS
-from assets.ingest.identity import list_memory
-from assets.ingest.identity.lists import read_list
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.ingest.parsing import codes, vocabularies
-from assets.ingest.parsing.columns import TextColumns
-from assets.ingest.parsing.schemas import CODE_FEEDS, TEST_FEEDS
-from assets.ingest.parsing.words import one_of
-from assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.cohort.schemas import DIAGNOSES
+from arcuate.assets.core import store
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.run import USER_LISTS, Run
+from arcuate.assets.core.schema import TEXT, TEXTS
+from arcuate.assets.ingest.identity import list_memory
+from arcuate.assets.ingest.identity.lists import read_list
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.ingest.parsing import codes, vocabularies
+from arcuate.assets.ingest.parsing.columns import TextColumns
+from arcuate.assets.ingest.parsing.schemas import CODE_FEEDS, TEST_FEEDS
+from arcuate.assets.ingest.parsing.words import one_of
+from arcuate.assets.ingest.readers.refusals import Unreadable
 
 DEFAULT_CODES = Path(__file__).with_name("codes.csv")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from assets.cohort.schemas import REASON_LABELS
+from arcuate.assets.cohort.schemas import REASON_LABELS
 
 _HINTS = {
     "unpaired": "Check that both feeds are there, and that their ids, eyes and dates agree.",

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.run import Run
-from assets.core.store import Check
-from assets.ingest.cache.points import fetch
-from ml import grid
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.store import Check
+from arcuate.assets.ingest.cache.points import fetch
+from arcuate.ml.geometry import grid
 
 CLEARLY_BETTER_Z = 3.7  # one sound table in 3,000 whose fields have no shape at all, over the three ways to mirror
 RECORDS_A_PATIENT = 10  # the evidence is counted in patients, so a tenth of min_anatomy_records is enough

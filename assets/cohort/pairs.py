@@ -7,15 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from assets.cohort import anatomy, schemas
-from assets.cohort.deviations import field_values, mean_deviation, read_normals
-from assets.core.duck import query
-from assets.core.expectations import expect
-from assets.core.run import Run
-from assets.core.schema import Schema
-from assets.core.store import Check, Output, Table, vectors
-from assets.ingest.cache.points import fetch
-from ml import circle
+from arcuate.assets.cohort import anatomy, schemas
+from arcuate.assets.cohort.deviations import field_values, mean_deviation, read_normals
+from arcuate.assets.core.duck import query
+from arcuate.assets.core.expectations import expect
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.schema import Schema
+from arcuate.assets.core.store import Check, Output, Table, vectors
+from arcuate.assets.ingest.cache.points import fetch
+from arcuate.ml.geometry import circle
 
 BATCH_ROWS = 8192
 

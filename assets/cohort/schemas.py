@@ -1,6 +1,6 @@
 """The cohort's tables, and the reasons for exclusion in the order that the rules apply them."""
 
-from assets.core.schema import (
+from arcuate.assets.core.schema import (
     DATE,
     EYE,
     FEED,
@@ -17,9 +17,9 @@ from assets.core.schema import (
     Column,
     Schema,
     vector,
-)  # fmt: skip
-from assets.ingest.parsing.schemas import RAW
-from ml import circle, grid
+)
+from arcuate.assets.ingest.parsing.schemas import RAW
+from arcuate.ml.geometry import circle, grid
 
 SHARED_REASONS = {
     "unreadable": "Unreadable",

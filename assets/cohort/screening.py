@@ -5,13 +5,13 @@ from typing import Literal
 
 import pyarrow as pa
 
-from assets.cohort import lists
-from assets.core.duck import query
-from assets.core.run import Run
-from assets.core.schema import arrow_schema
-from assets.core.settings import Cohort
-from assets.core.store import Output, Table
-from assets.ingest.parsing.schemas import RAW
+from arcuate.assets.cohort import lists
+from arcuate.assets.core.duck import query
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.schema import arrow_schema
+from arcuate.assets.core.settings import Cohort
+from arcuate.assets.core.store import Output, Table
+from arcuate.assets.ingest.parsing.schemas import RAW
 
 MAX_AGE_YEARS = 115  # an older age comes from a placeholder, and is unknown
 

@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from assets.core.store import Table
+from arcuate.assets.core.store import Table
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -35,5 +35,5 @@ def query(name: str, **given: Any) -> pa.Table:
                 database.register(key, value)
             else:
                 parameters[key] = value
-        text = files("assets.sql").joinpath(f"{name}.sql").read_text(encoding="utf-8")
+        text = files("arcuate.sql").joinpath(f"{name}.sql").read_text(encoding="utf-8")
         return database.sql(text, params=parameters).to_arrow_table()

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from ml.errors import TrainingError
+from arcuate.ml.training.errors import TrainingError
 
 # `log` reaches Dagster's event log, so it never holds an id or a file name. `terminal` may hold both.
 log = logging.getLogger("arcuate")

@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from assets.core.schema import Column, Schema
-from assets.core.store import Check
+from arcuate.assets.core.schema import Column, Schema
+from arcuate.assets.core.store import Check
 
 MIN_ROWS_FOR_MEDIAN = 20
 

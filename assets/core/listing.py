@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from assets.core.errors import ArcuateError
-from assets.core.site import SIMULATED_MARKER
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.site import SIMULATED_MARKER
 
 _SYSTEM_NAMES = {
     "thumbs.db",

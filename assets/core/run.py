@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from assets.core.files import code_fingerprint, fingerprint, read_json, remove, write_json
-from assets.core.listing import ExportFile, export_file, is_hidden, list_files
-from assets.core.settings import Settings
-from assets.core.site import FEEDS, STUDIES, Site
+from arcuate.assets.core.files import code_fingerprint, fingerprint, read_json, remove, write_json
+from arcuate.assets.core.listing import ExportFile, export_file, is_hidden, list_files
+from arcuate.assets.core.settings import Settings
+from arcuate.assets.core.site import FEEDS, STUDIES, Site
 
 USER_LISTS = {
     "withdrawn": "private/withdrawn.csv",
@@ -20,7 +20,7 @@ USER_LISTS = {
     "codes": "excluded_codes.csv",
 }
 _INGEST = [
-    f"assets.ingest{part}"
+    f"arcuate.assets.ingest{part}"
     for part in (
         "",
         ".sources",
@@ -34,10 +34,36 @@ _INGEST = [
     )
 ]
 CODE = {
-    "ingest": ("ml", "assets.core", *_INGEST),
-    "cohort": ("ml", "assets.core", *_INGEST, "assets.cohort", "assets.sql"),
-    "models": ("ml", "ml.field", "ml.photo", "assets.core", "assets.models"),
-    "publish": ("ml", "ml.field", "ml.photo", "assets.core", "assets.models", "assets.publish", "assets.sql"),
+    "ingest": ("arcuate.ml.geometry", "arcuate.ml.stats", "arcuate.ml.training", "arcuate.assets.core", *_INGEST),
+    "cohort": (
+        "arcuate.ml.geometry",
+        "arcuate.ml.stats",
+        "arcuate.ml.training",
+        "arcuate.assets.core",
+        *_INGEST,
+        "arcuate.assets.cohort",
+        "arcuate.sql",
+    ),
+    "models": (
+        "arcuate.ml.geometry",
+        "arcuate.ml.stats",
+        "arcuate.ml.training",
+        "arcuate.ml.field",
+        "arcuate.ml.photo",
+        "arcuate.assets.core",
+        "arcuate.assets.models",
+    ),
+    "publish": (
+        "arcuate.ml.geometry",
+        "arcuate.ml.stats",
+        "arcuate.ml.training",
+        "arcuate.ml.field",
+        "arcuate.ml.photo",
+        "arcuate.assets.core",
+        "arcuate.assets.models",
+        "arcuate.assets.publish",
+        "arcuate.sql",
+    ),
 }
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from assets.core.errors import ArcuateError
+from arcuate.assets.core.errors import ArcuateError
 
 Profile = Literal["quick", "standard", "paper"]
 FieldModel = Literal["linear", "fully_connected", "convolutional", "retinervenet", "retinervenet_ensemble", "tuned"]

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from assets.core.errors import NEEDS_LINUX, ArcuateError, log
-from assets.core.files import read_json, replacing, write_json
-from assets.core.settings import Settings, load_settings
+from arcuate.assets.core.errors import NEEDS_LINUX, ArcuateError, log
+from arcuate.assets.core.files import read_json, replacing, write_json
+from arcuate.assets.core.settings import Settings, load_settings
 
 FEEDS = ("patients", "diagnoses", "procedures", "sap", "rnfl", "mrw", "photos")
 STUDIES = ("field", "photo")

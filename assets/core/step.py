@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from assets.core import store
-from assets.core.errors import make_safe
-from assets.core.files import code_fingerprint, fingerprint
-from assets.core.run import CODE, Run
-from assets.core.schema import Schema, from_rows
-from assets.core.store import Check, Output, Table
+from arcuate.assets.core import store
+from arcuate.assets.core.errors import make_safe
+from arcuate.assets.core.files import code_fingerprint, fingerprint
+from arcuate.assets.core.run import CODE, Run
+from arcuate.assets.core.schema import Schema, from_rows
+from arcuate.assets.core.store import Check, Output, Table
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def step(
     def declare(build: Callable[..., Output]) -> Step:
         inputs = tuple(inspect.signature(build).parameters)[1:]
         spec = Spec(inspect.getdoc(build) or "", schema, checks or {}, is_summary)
-        stage = build.__module__.split(".")[1]
+        stage = build.__module__.split(".")[2]
         return Step(build.__name__, group, stage, build, inputs, {build.__name__: spec}, **options)
 
     return declare

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from assets.core.errors import ArcuateError
-from assets.core.files import keep_only, read_json, replacing, write_json
-from assets.core.schema import Schema, arrow_schema, conform
-from assets.core.site import Site
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.files import keep_only, read_json, replacing, write_json
+from arcuate.assets.core.schema import Schema, arrow_schema, conform
+from arcuate.assets.core.site import Site
 
 
 @dataclass(frozen=True)

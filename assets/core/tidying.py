@@ -6,9 +6,9 @@ from collections.abc import Collection
 from itertools import count
 from pathlib import Path
 
-from assets.core.errors import log
-from assets.core.files import is_draft, remove
-from assets.core.site import Site
+from arcuate.assets.core.errors import log
+from arcuate.assets.core.files import is_draft, remove
+from arcuate.assets.core.site import Site
 
 FIGURE_FILES = ("examples.png", "grad_cam.png")
 

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from assets.core.site import FEEDS
-from assets.core.step import Spec, Step
-from assets.ingest import raw
-from assets.ingest.checks.plausible import since_last_publication
-from assets.ingest.feed import Feed
-from assets.ingest.parsing.schemas import RAW, TEST_FEEDS
+from arcuate.assets.core.site import FEEDS
+from arcuate.assets.core.step import Spec, Step
+from arcuate.assets.ingest import raw
+from arcuate.assets.ingest.checks.plausible import since_last_publication
+from arcuate.assets.ingest.feed import Feed
+from arcuate.assets.ingest.parsing.schemas import RAW, TEST_FEEDS
 
 HOLDS = {
     "patients": "Birth dates and demographics",

@@ -9,22 +9,22 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.files import fingerprint
-from assets.core.listing import ExportFile
-from assets.core.run import Run
-from assets.core.site import FEEDS
-from assets.ingest import photographs
-from assets.ingest.cache import parsed as cache
-from assets.ingest.cache import views
-from assets.ingest.identity.agreement import ExportedIds
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.ingest.identity.withdrawal import without_withdrawn
-from assets.ingest.parsing import settings_check
-from assets.ingest.parsing.batch import FileAccount
-from assets.ingest.parsing.files import ParsedFiles, joined, parse_image_names
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.parsing.schemas import CODE_FEEDS, TEST_FEEDS
-from assets.ingest.sources.files import digest_of, is_image, is_table
+from arcuate.assets.core.files import fingerprint
+from arcuate.assets.core.listing import ExportFile
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.site import FEEDS
+from arcuate.assets.ingest import photographs
+from arcuate.assets.ingest.cache import parsed as cache
+from arcuate.assets.ingest.cache import views
+from arcuate.assets.ingest.identity.agreement import ExportedIds
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.ingest.identity.withdrawal import without_withdrawn
+from arcuate.assets.ingest.parsing import settings_check
+from arcuate.assets.ingest.parsing.batch import FileAccount
+from arcuate.assets.ingest.parsing.files import ParsedFiles, joined, parse_image_names
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.parsing.schemas import CODE_FEEDS, TEST_FEEDS
+from arcuate.assets.ingest.sources.files import digest_of, is_image, is_table
 
 
 @dataclass

@@ -10,14 +10,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from assets.core.listing import ExportFile, export_file
-from assets.core.site import Site
-from assets.ingest.cache import views
-from assets.ingest.parsing.batch import FileAccount
-from assets.ingest.parsing.files import ParsedFiles, joined, parse_table
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.readers.refusals import Unreadable
-from assets.ingest.sources.files import is_inside, is_table, listed_path
+from arcuate.assets.core.listing import ExportFile, export_file
+from arcuate.assets.core.site import Site
+from arcuate.assets.ingest.cache import views
+from arcuate.assets.ingest.parsing.batch import FileAccount
+from arcuate.assets.ingest.parsing.files import ParsedFiles, joined, parse_table
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.sources.files import is_inside, is_table, listed_path
 
 Record = dict[str, Any]
 

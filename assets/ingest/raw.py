@@ -4,16 +4,16 @@ from collections import Counter
 
 import pyarrow as pa
 
-from assets.core.expectations import expect
-from assets.core.run import Run
-from assets.core.schema import conform
-from assets.core.store import Output
-from assets.ingest.checks.conserved import conserved
-from assets.ingest.checks.plausible import eye_balance
-from assets.ingest.checks.readable import SHOWN, readable
-from assets.ingest.checks.words import words_known
-from assets.ingest.feed import Feed
-from assets.ingest.parsing.schemas import RAW, TEST_FEEDS
+from arcuate.assets.core.expectations import expect
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.schema import conform
+from arcuate.assets.core.store import Output
+from arcuate.assets.ingest.checks.conserved import conserved
+from arcuate.assets.ingest.checks.plausible import eye_balance
+from arcuate.assets.ingest.checks.readable import SHOWN, readable
+from arcuate.assets.ingest.checks.words import words_known
+from arcuate.assets.ingest.feed import Feed
+from arcuate.assets.ingest.parsing.schemas import RAW, TEST_FEEDS
 
 
 def raw_table(run: Run, name: str) -> Output:

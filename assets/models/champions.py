@@ -4,11 +4,11 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from typing import Any
 
-from assets.core.errors import ArcuateError
-from assets.core.files import is_draft, remove, write_json
-from assets.core.site import Site
-from assets.models import versions
-from assets.models.versions import Version
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.files import is_draft, remove, write_json
+from arcuate.assets.core.site import Site
+from arcuate.assets.models import versions
+from arcuate.assets.models.versions import Version
 
 
 def now() -> str:

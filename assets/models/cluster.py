@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from assets.core.errors import ArcuateError
-from assets.core.settings import Cluster
-from ml.sweep import LEG_SECONDS
-from ml.training import Unit, advance
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.settings import Cluster
+from arcuate.ml.training.loop import Unit, advance
+from arcuate.ml.training.sweep import LEG_SECONDS
 
 CONNECT_SECONDS, WORKER_SECONDS = 15, 3600
 MAX_UNITS_IN_FLIGHT = 256

@@ -1,9 +1,9 @@
 """Each study's drift check, training and promotion."""
 
-from assets.core.run import Run
-from assets.core.site import STUDIES
-from assets.core.step import Spec, Step
-from assets.models import drift, promotion, schemas, training
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.site import STUDIES
+from arcuate.assets.core.step import Spec, Step
+from arcuate.assets.models import drift, promotion, schemas, training
 
 INPUT_FILES = {"field": (), "photo": ("photo_images",)}  # what else a study's pairs need to be read
 _TRAINS = {

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.run import Run
-from assets.core.store import Check, Output, Table
-from assets.models import champions, samples
-from ml import novelty
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.store import Check, Output, Table
+from arcuate.assets.models import champions, samples
+from arcuate.ml.stats import novelty
 
 MIN_PAIRS = 30
 MAX_PAIRS = 5000

@@ -5,10 +5,10 @@ import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
-from assets.core.errors import ArcuateError
-from assets.core.files import replacing
-from assets.models.versions import Version
-from ml import circle
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.files import replacing
+from arcuate.assets.models.versions import Version
+from arcuate.ml.geometry import circle
 
 
 def _require_onnx() -> None:
@@ -33,7 +33,7 @@ def export(version: Version, path: Path) -> None:
     _require_onnx()
     import torch
 
-    from assets.ingest.readers.views import VIEW_PX
+    from arcuate.assets.ingest.readers.views import VIEW_PX
 
     if version.study == "field":
         inputs = {"rnfl_um": torch.full((3, circle.POINTS), 90.0), "age_years": torch.full((3,), 60.0)}

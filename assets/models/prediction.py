@@ -12,23 +12,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.cohort import anatomy, screening
-from assets.core import store
-from assets.core.errors import ArcuateError
-from assets.core.listing import list_files
-from assets.core.run import Run
-from assets.core.schema import conform
-from assets.core.site import Site
-from assets.ingest import photographs
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.ingest.parsing.files import ParsedFiles, parse_device_files, parse_image_names, parse_table
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.parsing.schemas import RAW
-from assets.ingest.readers.refusals import NeedsSetting, Unreadable
-from assets.ingest.sources.files import is_image, is_table, listed_path
-from assets.models import champions
-from assets.models.versions import Version
-from ml import circle, intervals, novelty
+from arcuate.assets.cohort import anatomy, screening
+from arcuate.assets.core import store
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.listing import list_files
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.schema import conform
+from arcuate.assets.core.site import Site
+from arcuate.assets.ingest import photographs
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.ingest.parsing.files import ParsedFiles, parse_device_files, parse_image_names, parse_table
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.parsing.schemas import RAW
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from arcuate.assets.ingest.sources.files import is_image, is_table, listed_path
+from arcuate.assets.models import champions
+from arcuate.assets.models.versions import Version
+from arcuate.ml.geometry import circle
+from arcuate.ml.stats import intervals, novelty
 
 FAR = "unlike_training_data"
 
@@ -169,7 +170,7 @@ class Predictor:
         return np.where(years > screening.MAX_AGE_YEARS, np.nan, np.minimum(years, 90))
 
     def _scans(self, path: Path, rows: pa.Table, vectors: io.BytesIO) -> list[Prediction]:
-        from ml.field.models import predict
+        from arcuate.ml.field.models import predict
 
         found = [self._begin(path, "field", row) for row in rows.to_pylist()]
         if all(one.problem for one in found):
@@ -202,8 +203,8 @@ class Predictor:
         return found
 
     def _photo(self, path: Path, row: dict[str, Any]) -> Prediction:
-        from assets.ingest.readers import pixels
-        from assets.ingest.readers.views import views_of
+        from arcuate.assets.ingest.readers import pixels
+        from arcuate.assets.ingest.readers.views import views_of
 
         found = self._begin(path, "photo", row)
         if found.problem:
@@ -216,7 +217,7 @@ class Predictor:
             return found
         except NeedsSetting as need:
             raise ArcuateError(f"{path}: {need}") from None
-        from ml.photo.models import predict
+        from arcuate.ml.photo.models import predict
 
         version, net = self._champion("photo")
         sides = {"OD": [False], "OS": [True]}.get(found.eye or "", [False, True])  # unknown: the mean of both

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from assets.core.files import fingerprint
-from assets.core.run import Run
-from assets.core.site import Site
-from assets.core.store import Output, Table
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.models import champions, samples, versions
-from assets.models.versions import Version
-from ml.estimates import headline_errors
+from arcuate.assets.core.files import fingerprint
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.store import Output, Table
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.models import champions, samples, versions
+from arcuate.assets.models.versions import Version
+from arcuate.ml.stats.estimates import headline_errors
 
 MIN_PATIENTS = 2
 DRAWS = 2000
@@ -21,7 +21,7 @@ def compare(
     challenger_errors: np.ndarray, champion_errors: np.ndarray, patients: np.ndarray, margin_fraction: float
 ) -> dict[str, Any]:
     """A paired, patient-clustered test that the challenger is no worse."""
-    from ml.statistics import Bootstrap, estimate
+    from arcuate.ml.stats.statistics import Bootstrap, estimate
 
     everyone = np.ones(len(patients), bool)
     new, old = Bootstrap(patients, DRAWS).means(everyone, challenger_errors, champion_errors)

@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from assets.core.site import Site
-from assets.core.store import Table, matrix
-from assets.ingest.cache.views import Views
-from ml import circle, novelty
-from ml.estimates import Estimates
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.store import Table, matrix
+from arcuate.assets.ingest.cache.views import Views
+from arcuate.ml.geometry import circle
+from arcuate.ml.stats import novelty
+from arcuate.ml.stats.estimates import Estimates
 
 if TYPE_CHECKING:
     from torch import nn
@@ -63,7 +64,7 @@ class FieldSample(Sample):
         return field_observed(self.rows)
 
     def estimate(self, net: "nn.Module") -> Estimates:
-        from ml.field.models import predict
+        from arcuate.ml.field.models import predict
 
         return predict(net, self.rnfl_um, self.column("age_years"))
 
@@ -71,7 +72,7 @@ class FieldSample(Sample):
         return novelty.describe_profiles(self.rnfl_um)
 
     def arrays(self, in_memory: bool) -> Any:
-        from ml.field.models import Pairs
+        from arcuate.ml.field.models import Pairs
 
         return Pairs(self.rnfl_um, self.column("age_years"), matrix(self.rows["td_db"]), self.column("md_db"))
 
@@ -92,7 +93,7 @@ class PhotoSample(Sample):
         return {name: self.column(f"{name}_um")[:, None] for name in self.targets}
 
     def estimate_views(self, net: "nn.Module") -> np.ndarray:
-        from ml.photo.models import predict
+        from arcuate.ml.photo.models import predict
 
         return predict(net, self.views, self.is_left)
 
@@ -109,7 +110,7 @@ class PhotoSample(Sample):
         return np.concatenate([novelty.describe_views(self.views[rows]) for rows in parts])
 
     def arrays(self, in_memory: bool) -> Any:
-        from ml.photo.models import Photos
+        from arcuate.ml.photo.models import Photos
 
         views = self.views[np.arange(len(self.views))] if in_memory else self.views
         return Photos(views, self.is_left, np.hstack(list(self.observed().values()))[self.views.owners])

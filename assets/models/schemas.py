@@ -1,6 +1,6 @@
 """The tables about models."""
 
-from assets.core.schema import FLAG, MODEL, NUMBER, PROFILE, STUDY, TEXT, VERSION, WHOLE, Column
+from arcuate.assets.core.schema import FLAG, MODEL, NUMBER, PROFILE, STUDY, TEXT, VERSION, WHOLE, Column
 
 MODELS = (
     MODEL,

@@ -12,21 +12,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from assets.core.errors import log
-from assets.core.files import code_fingerprint, file_fingerprint, fingerprint, keep_only, remove, replacing
-from assets.core.run import Run
-from assets.core.schema import SPLITS
-from assets.core.store import Output, Table, matrix
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.models import champions, samples, versions
-from assets.models.samples import Sample
-from assets.models.versions import Version
-from ml import circle, intervals, novelty
-from ml.estimates import headline_errors
-from ml.plans import FieldPlan, PhotoPlan, field_plan, photo_plan
+from arcuate.assets.core.errors import log
+from arcuate.assets.core.files import code_fingerprint, file_fingerprint, fingerprint, keep_only, remove, replacing
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.schema import SPLITS
+from arcuate.assets.core.store import Output, Table, matrix
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.models import champions, samples, versions
+from arcuate.assets.models.samples import Sample
+from arcuate.assets.models.versions import Version
+from arcuate.ml.field.plan import FieldPlan, field_plan
+from arcuate.ml.geometry import circle
+from arcuate.ml.photo.plan import PhotoPlan, photo_plan
+from arcuate.ml.stats import intervals, novelty
+from arcuate.ml.stats.estimates import headline_errors
 
 if TYPE_CHECKING:
-    from ml.fitted import Fitted
+    from arcuate.ml.training.fitted import Fitted
 
 MIN_PATIENTS = {"train": 5, "validation": 2, "test": 2}
 MIN_PAIRS_FOR_PROCESSES = 2000  # under this, starting them takes longer than it saves
@@ -81,7 +83,7 @@ def task_of(run: Run, study: str, rows: pa.Table) -> dict[str, Any]:
 
 def data_fingerprint(study: str, rows: pa.Table) -> str:
     """Of all that training sees. It holds no test patient and no pseudonym."""
-    from ml.statistics import numbered
+    from arcuate.ml.stats.statistics import numbered
 
     rows = rows.filter(pc.field("split") != "test")
     names = ["age_years", "md_db"] if study == "field" else ["n_views", *(f"{name}_um" for name in circle.BOUNDS_DEG)]
@@ -99,8 +101,8 @@ def _weights_folder(run: Run) -> Path | None:
 
 @contextmanager
 def _trainer(run: Run, data: Any, folder: Path, use_processes: bool) -> Iterator[Callable[..., Any]]:
-    from assets.models.cluster import DaskWorkers
-    from ml import sweep
+    from arcuate.assets.models.cluster import DaskWorkers
+    from arcuate.ml.training import sweep
 
     cluster = run.settings.cluster
     workers = (
@@ -115,16 +117,16 @@ def _fit(
 ) -> dict[str, "Fitted"]:
     arrays = [sample.arrays(in_memory=bool(run.settings.cluster.scheduler)) for sample in (train, validation)]
     if isinstance(plan, FieldPlan):
-        from ml.field import recipes
-        from ml.field.models import FieldData
+        from arcuate.ml.field import recipes
+        from arcuate.ml.field.models import FieldData
 
         data = FieldData(arrays[0], arrays[1], len(set(train.patients)))
         is_long = len(train) * plan.runs * plan.max_epochs >= MIN_PAIRS_FOR_PROCESSES * 30
         with _trainer(run, data, folder, use_processes=is_long) as trained:
             return recipes.fit(names, data, plan, trained)
 
-    from ml.photo import recipes as photo_recipes
-    from ml.photo.models import PhotoData
+    from arcuate.ml.photo import recipes as photo_recipes
+    from arcuate.ml.photo.models import PhotoData
 
     architectures = {name: photo_recipes.architecture_of(name, list(train.observed()), plan) for name in names}
     weights = {
@@ -199,7 +201,7 @@ def models_of(run: Run, pairs: Table, splits: Table, images: Table | None = None
             "task": task_of(run, study, rows),
             "plan": asdict(plan_of(run, study)),
             "data_fingerprint": data_fingerprint(study, rows),
-            "code_fingerprint": code_fingerprint("ml", f"ml.{study}"),
+            "code_fingerprint": code_fingerprint("arcuate.ml.training", f"arcuate.ml.{study}"),
         }
         if study == "photo" and (folder := _weights_folder(run)):
             shared["pretrained"] = [file_fingerprint(path) for path in sorted(folder.rglob("*.safetensors"))]

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from assets.core.errors import ArcuateError
-from assets.core.files import read_json, remove, replacing, write_json
-from assets.core.settings import unknown_name
-from assets.core.site import STUDIES, Site, refuse_newer
-from assets.core.tidying import remove_folder
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.files import read_json, remove, replacing, write_json
+from arcuate.assets.core.settings import unknown_name
+from arcuate.assets.core.site import STUDIES, Site, refuse_newer
+from arcuate.assets.core.tidying import remove_folder
 
 if TYPE_CHECKING:
     from torch import nn
@@ -51,9 +51,9 @@ class Version:
         from safetensors.torch import load_file
 
         if self.study == "field":
-            from ml.field.models import build
+            from arcuate.ml.field.models import build
         else:
-            from ml.photo.models import build
+            from arcuate.ml.photo.models import build
 
         net = build(self.about["architecture"])
         net.load_state_dict(load_file(self.folder / "weights.safetensors"))
@@ -109,7 +109,7 @@ def delete(site: Site, version: Version) -> None:
 def save(version: Version, net: "nn.Module", about: dict[str, Any], fitted_on: pa.Table) -> None:
     from safetensors.torch import save as serialise
 
-    from ml.training import weights_of
+    from arcuate.ml.training.loop import weights_of
 
     with replacing(version.folder) as draft:
         draft.mkdir()

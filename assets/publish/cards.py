@@ -6,11 +6,11 @@ from functools import cache
 import jinja2
 import numpy as np
 
-from assets.core.files import replacing, write_json
-from assets.core.run import Run
-from assets.models.versions import Version
-from assets.publish.describing import Describer
-from assets.publish.metrics import Judge, Row
+from arcuate.assets.core.files import replacing, write_json
+from arcuate.assets.core.run import Run
+from arcuate.assets.models.versions import Version
+from arcuate.assets.publish.describing import Describer
+from arcuate.assets.publish.metrics import Judge, Row
 
 
 def markdown_text(value: object) -> str:
@@ -21,7 +21,7 @@ def markdown_text(value: object) -> str:
 @cache
 def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("assets.publish", "."),
+        loader=jinja2.PackageLoader("arcuate.assets.publish", "."),
         autoescape=jinja2.select_autoescape(["html.jinja"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -5,12 +5,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from assets.core import store
-from assets.core.duck import query
-from assets.core.run import Run
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.publish.headline import headlines
-from assets.publish.metrics import Row
+from arcuate.assets.core import store
+from arcuate.assets.core.duck import query
+from arcuate.assets.core.run import Run
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.publish.headline import headlines
+from arcuate.assets.publish.metrics import Row
 
 # For each side of a pair: its id column, and the table that says what became of that record.
 _SIDES = {

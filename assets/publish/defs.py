@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from assets.cohort.defs import STEPS as COHORT_STEPS
-from assets.core.site import STUDIES
-from assets.core.step import Spec, Step
-from assets.ingest.defs import STEPS as INGEST_STEPS
-from assets.models.defs import INPUT_FILES
-from assets.models.defs import STEPS as MODEL_STEPS
-from assets.publish import predictions, publication, results, schemas
+from arcuate.assets.cohort.defs import STEPS as COHORT_STEPS
+from arcuate.assets.core.site import STUDIES
+from arcuate.assets.core.step import Spec, Step
+from arcuate.assets.ingest.defs import STEPS as INGEST_STEPS
+from arcuate.assets.models.defs import INPUT_FILES
+from arcuate.assets.models.defs import STEPS as MODEL_STEPS
+from arcuate.assets.publish import predictions, publication, results, schemas
 
 _summary = partial(Spec, is_summary=True)
 _PREDICTIONS = {

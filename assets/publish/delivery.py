@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from assets.core.files import is_draft, keep_only, read_json, remove, replacing, write_json
-from assets.core.site import Site
-from assets.core.tidying import remove_folder, set_aside
+from arcuate.assets.core.files import is_draft, keep_only, read_json, remove, replacing, write_json
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.tidying import remove_folder, set_aside
 
 
 def folder_of(site: Site, publication: dict[str, Any]) -> Path:
@@ -21,7 +21,7 @@ def last_folder(site: Site) -> Path | None:
 
 def build_registry(tables: Path, path: Path) -> None:
     """Tables and not views, in the oldest storage format, so that the file opens anywhere and in any client."""
-    from assets.core.duck import connect, parquet
+    from arcuate.assets.core.duck import connect, parquet
 
     with replacing(path) as draft, connect() as database:
         database.execute("ATTACH '{}' AS registry (STORAGE_VERSION 'v1.0.0')".format(str(draft).replace("'", "''")))

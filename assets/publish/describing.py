@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from assets.publish.metrics import Judge, Row, commonest
+from arcuate.assets.publish.metrics import Judge, Row, commonest
 
 Describe = Callable[[np.ndarray], str | None]
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from assets.cohort.schemas import REASON_LABELS
-from assets.publish.metrics import Row
+from arcuate.assets.cohort.schemas import REASON_LABELS
+from arcuate.assets.publish.metrics import Row
 
 _WORDS = REASON_LABELS | {
     "retinervenet": "RetiNerveNet",

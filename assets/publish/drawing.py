@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from assets.core.files import replacing
-from ml import grid
+from arcuate.assets.core.files import replacing
+from arcuate.ml.geometry import grid
 
 INK, BLUE, ORANGE, GREY = "#1d2733", "#1f5f99", "#c8641e", "#8a96a3"
 DPI = 120

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from assets.core import store
-from assets.core.errors import ArcuateError
-from assets.core.run import Run
-from assets.core.site import STUDIES, Site
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.models import champions, samples, training
-from assets.models.defs import INPUT_FILES
-from assets.publish import predictions
-from assets.publish.metrics import Judge, Row, metrics, with_demographics
+from arcuate.assets.core import store
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.site import STUDIES, Site
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.models import champions, samples, training
+from arcuate.assets.models.defs import INPUT_FILES
+from arcuate.assets.publish import predictions
+from arcuate.assets.publish.metrics import Judge, Row, metrics, with_demographics
 
 
 def evaluate(run: Run, other: Site) -> tuple[dict[str, list[Row]], list[str]]:

@@ -5,15 +5,16 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from assets.cohort.deviations import field_values, read_normals
-from assets.core.duck import query
-from assets.core.run import Run
-from assets.core.store import Table
-from assets.publish.describing import Describer
-from assets.publish.metrics import Judge, Row
-from assets.publish.predictions import Scored
-from ml import grid, statistics
-from ml.estimates import Estimates
+from arcuate.assets.cohort.deviations import field_values, read_normals
+from arcuate.assets.core.duck import query
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.store import Table
+from arcuate.assets.publish.describing import Describer
+from arcuate.assets.publish.metrics import Judge, Row
+from arcuate.assets.publish.predictions import Scored
+from arcuate.ml.geometry import grid
+from arcuate.ml.stats import statistics
+from arcuate.ml.stats.estimates import Estimates
 
 
 def table_1(everyone: Judge) -> list[Row]:

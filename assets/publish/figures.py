@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from assets.publish import photo_tables
-from assets.publish.drawing import BLUE, GREY, INK, ORANGE, as_uri, canvas, on_grid
-from assets.publish.headline import UNITS
-from assets.publish.metrics import Judge, Row
-from assets.publish.photo_tables import Series
-from assets.publish.predictions import Scored
-from ml import grid
-from ml.estimates import Estimates
+from arcuate.assets.publish import photo_tables
+from arcuate.assets.publish.drawing import BLUE, GREY, INK, ORANGE, as_uri, canvas, on_grid
+from arcuate.assets.publish.headline import UNITS
+from arcuate.assets.publish.metrics import Judge, Row
+from arcuate.assets.publish.photo_tables import Series
+from arcuate.assets.publish.predictions import Scored
+from arcuate.ml.geometry import grid
+from arcuate.ml.stats.estimates import Estimates
 
 
 def _md_distribution(everyone: Judge, simulated: bool) -> Row:

@@ -8,15 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from assets.core import store
-from assets.core.files import fingerprint, remove
-from assets.core.run import Run
-from assets.core.schema import arrow_schema
-from assets.core.site import Site
-from assets.core.step import Spec
-from assets.core.store import Table, write_parquet
-from assets.core.tidying import remove_private_figures
-from assets.publish import delivery
+from arcuate.assets.core import store
+from arcuate.assets.core.files import fingerprint, remove
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.schema import arrow_schema
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.step import Spec
+from arcuate.assets.core.store import Table, write_parquet
+from arcuate.assets.core.tidying import remove_private_figures
+from arcuate.assets.publish import delivery
 
 MERGED = ("training_runs", "promotions")  # one table for both studies
 Specs = Mapping[str, Spec]

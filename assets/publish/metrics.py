@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.settings import Evaluation
-from assets.core.store import Table
-from assets.publish.predictions import Scored
-from ml import grid, statistics
-from ml.estimates import Estimates
-from ml.statistics import Bootstrap
+from arcuate.assets.core.settings import Evaluation
+from arcuate.assets.core.store import Table
+from arcuate.assets.publish.predictions import Scored
+from arcuate.ml.geometry import grid
+from arcuate.ml.stats import statistics
+from arcuate.ml.stats.estimates import Estimates
+from arcuate.ml.stats.statistics import Bootstrap
 
 AGE_BANDS = {"under 50": (0, 50), "50-59": (50, 60), "60-69": (60, 70), "70-79": (70, 80), "80 and over": (80, 200)}
 MAX_CATEGORIES = 20

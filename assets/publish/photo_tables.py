@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.cohort.schemas import DIAGNOSES
-from assets.core.settings import Evaluation
-from assets.core.store import Table, matrix
-from assets.publish.describing import Describer
-from assets.publish.metrics import Judge, Row
-from ml import grid, statistics
+from arcuate.assets.cohort.schemas import DIAGNOSES
+from arcuate.assets.core.settings import Evaluation
+from arcuate.assets.core.store import Table, matrix
+from arcuate.assets.publish.describing import Describer
+from arcuate.assets.publish.metrics import Judge, Row
+from arcuate.ml.geometry import grid
+from arcuate.ml.stats import statistics
 
 # A quadrant's fibres serve two of the field's sectors.
 _SECTORS_OF = {"s": ("ts", "ns"), "i": ("ti", "ni")}

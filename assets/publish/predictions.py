@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.run import Run
-from assets.core.store import Output, Table, matrix, vectors
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.models import samples, versions
-from assets.models.samples import PhotoSample, Sample
-from assets.models.versions import Version
-from ml import grid, intervals
-from ml.estimates import Estimates
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.store import Output, Table, matrix, vectors
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.models import samples, versions
+from arcuate.assets.models.samples import PhotoSample, Sample
+from arcuate.assets.models.versions import Version
+from arcuate.ml.geometry import grid
+from arcuate.ml.stats import intervals
+from arcuate.ml.stats.estimates import Estimates
 
 
 @dataclass

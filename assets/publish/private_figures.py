@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from assets.core.site import Site
-from assets.core.tidying import remove_private_figures
-from assets.models.samples import PhotoSample
-from assets.publish.drawing import canvas, save
-from assets.publish.metrics import Judge
-from assets.publish.predictions import Scored
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.tidying import remove_private_figures
+from arcuate.assets.models.samples import PhotoSample
+from arcuate.assets.publish.drawing import canvas, save
+from arcuate.assets.publish.metrics import Judge
+from arcuate.assets.publish.predictions import Scored
 
 AGREES_WITHIN_UM, DISAGREES_OVER_UM = 20, 50
 ABNORMAL_PERCENTILE = 5
@@ -47,7 +47,7 @@ def _gallery(
             continue
         views, heat = sample.views[places], None
         if with_heat:
-            from ml.photo.gradcam import heatmaps
+            from arcuate.ml.photo.gradcam import heatmaps
 
             heat = heatmaps(model.version.net().get_submodule("nets.0"), views, sample.is_left[places])  # type: ignore[arg-type]
         for number, (one, pair) in enumerate(zip(row, chosen, strict=False)):

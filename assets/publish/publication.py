@@ -8,17 +8,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from assets.core import store
-from assets.core.errors import ArcuateError
-from assets.core.files import fingerprint, keep_only, replacing, write_json
-from assets.core.run import Run
-from assets.core.schema import from_rows
-from assets.core.site import FEEDS, STUDIES
-from assets.core.store import Output, Table
-from assets.models.champions import now
-from assets.publish import changes, delivery, gathering, report, schemas
-from assets.publish.gathering import MERGED, Specs, is_current
-from assets.publish.metrics import Row
+from arcuate.assets.core import store
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.files import fingerprint, keep_only, replacing, write_json
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.schema import from_rows
+from arcuate.assets.core.site import FEEDS, STUDIES
+from arcuate.assets.core.store import Output, Table
+from arcuate.assets.models.champions import now
+from arcuate.assets.publish import changes, delivery, gathering, report, schemas
+from arcuate.assets.publish.gathering import MERGED, Specs, is_current
+from arcuate.assets.publish.metrics import Row
 
 COHORT_TABLES = (
     "splits",
@@ -104,7 +104,7 @@ def publish(
 
     outputs = {name: Output(table, version=publication["id"]) for name, table in own.items()}
     if history := own["metrics_history"].to_pylist():
-        from assets.publish import figures
+        from arcuate.assets.publish import figures
 
         outputs["metrics_history"].facts = {"plot": figures.history(history, site.is_simulated)}
     files = sorted((folder / "tables").glob("*.parquet"))

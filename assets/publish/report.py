@@ -6,15 +6,15 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from assets.cohort.schemas import SHARED_REASONS
-from assets.core.files import write_json
-from assets.core.settings import Settings
-from assets.core.site import SIMULATED_MARKER, STUDIES
-from assets.publish import display, headline, papers
-from assets.publish.cards import templates
-from assets.publish.describing import hide_small
-from assets.publish.metrics import Row
-from assets.publish.spreadsheet import write_csv
+from arcuate.assets.cohort.schemas import SHARED_REASONS
+from arcuate.assets.core.files import write_json
+from arcuate.assets.core.settings import Settings
+from arcuate.assets.core.site import SIMULATED_MARKER, STUDIES
+from arcuate.assets.publish import display, headline, papers
+from arcuate.assets.publish.cards import templates
+from arcuate.assets.publish.describing import hide_small
+from arcuate.assets.publish.metrics import Row
+from arcuate.assets.publish.spreadsheet import write_csv
 
 FEED_WORDS = {"sap": "Visual fields", "rnfl": "RNFL scans", "mrw": "Rim-width scans", "photos": "Photographs"}
 

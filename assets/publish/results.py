@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 import pyarrow.compute as pc
 
-from assets.core.run import Run
-from assets.core.store import Output, Table
-from assets.core.tidying import remove_private_figures
-from assets.models import samples
-from assets.models.samples import PhotoSample
-from assets.publish import cards, predictions
-from assets.publish.metrics import Judge, Row, comparisons, metrics, with_demographics
-from ml.estimates import Estimates
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.store import Output, Table
+from arcuate.assets.core.tidying import remove_private_figures
+from arcuate.assets.models import samples
+from arcuate.assets.models.samples import PhotoSample
+from arcuate.assets.publish import cards, predictions
+from arcuate.assets.publish.metrics import Judge, Row, comparisons, metrics, with_demographics
+from arcuate.ml.stats.estimates import Estimates
 
 TABLES = {
     "field": ("metrics", "comparisons", "retest", "table_1", "table_2", "table_3", "table_4", "figures"),
@@ -60,7 +60,7 @@ def field_results(
     study = _Study(run, stored, models, promotions, pairs, people)
     if not study.models:
         return study.outputs({})
-    from assets.publish import field_tables, figures
+    from arcuate.assets.publish import field_tables, figures
 
     observed = samples.field_observed(study.test.pairs)
     given = study.test, study.models, observed
@@ -82,7 +82,7 @@ def photo_results(
     if not study.models:
         remove_private_figures(run.site)
         return study.outputs({})
-    from assets.publish import figures, photo_tables, private_figures
+    from arcuate.assets.publish import figures, photo_tables, private_figures
 
     sample = samples.load(run.site, pairs, "test", images)
     assert isinstance(sample, PhotoSample)

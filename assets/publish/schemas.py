@@ -1,6 +1,6 @@
 """The tables of results. In the papers' tables, `x_se`, `x_sd`, `x_low` and `x_high` qualify the column `x`."""
 
-from assets.core.schema import (
+from arcuate.assets.core.schema import (
     FEED,
     FLAG,
     MODEL,
@@ -15,8 +15,8 @@ from assets.core.schema import (
     Column,
     Schema,
     vector,
-)  # fmt: skip
-from ml import grid
+)
+from arcuate.ml.geometry import grid
 
 _QUALIFIERS = {
     "se": "Its standard error, with points taken as independent, as in the paper",

@@ -7,12 +7,12 @@ from typing import Any
 
 import dagster as dg
 
-from assets.core.errors import ArcuateError, log, terminal
-from assets.core.run import Run
-from assets.core.step import Spec, Step, materialize
-from assets.core.store import Table
-from assets.wiring.history import STEP_TAG
-from assets.wiring.resource import SiteResource, failure
+from arcuate.assets.core.errors import ArcuateError, log, terminal
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.step import Spec, Step, materialize
+from arcuate.assets.core.store import Table
+from arcuate.assets.wiring.history import STEP_TAG
+from arcuate.assets.wiring.resource import SiteResource, failure
 
 PREVIEW_ROWS = 100
 

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from assets.core.site import Site
+from arcuate.assets.core.site import Site
 
 KEPT_RUNS = 200
 STEP_TAG = "arcuate/step"  # on each of Arcuate's ops

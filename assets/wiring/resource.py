@@ -10,12 +10,12 @@ import dagster as dg
 from filelock import FileLock, Timeout
 from pydantic import PrivateAttr
 
-from assets.core.errors import ArcuateError, make_safe, terminal
-from assets.core.run import Run
-from assets.core.site import Site
-from assets.publish.delivery import deliver
-from assets.wiring.history import claim_run, prune_runs
-from assets.wiring.sources import observe_sources
+from arcuate.assets.core.errors import ArcuateError, make_safe, terminal
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.site import Site
+from arcuate.assets.publish.delivery import deliver
+from arcuate.assets.wiring.history import claim_run, prune_runs
+from arcuate.assets.wiring.sources import observe_sources
 
 
 def failure(error: ArcuateError) -> dg.Failure:

@@ -2,8 +2,8 @@
 
 import dagster as dg
 
-from assets.core.run import Run
-from assets.core.site import FEEDS
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.site import FEEDS
 
 DATA_VERSION_TAG = "dagster/data_version"
 SOURCES = {

@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from ml import grid
+from arcuate.ml.geometry import grid
 
 GAMMA = 5.0
 GRID_STEP_DEG = 6

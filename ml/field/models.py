@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from ml.field.networks import FieldNet, RoutedEnsemble
-from ml.field.tuned import Average, TunedNet
-from ml.hardware import device
-from ml.training import tensor
+from arcuate.ml.field.networks import FieldNet, RoutedEnsemble
+from arcuate.ml.field.tuned import Average, TunedNet
+from arcuate.ml.training.hardware import device
+from arcuate.ml.training.loop import tensor
 
 BATCH = 1024
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ml import circle, grid
+from arcuate.ml.geometry import circle, grid
 
 HALF, HEMIFIELD = circle.POINTS // 2, 26
 # The points of each recursive pass, outwards from the blind spot. The superior retina sees the inferior field.

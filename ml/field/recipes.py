@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ml import grid
-from ml.field import models
-from ml.field.models import FieldData, Pairs
-from ml.field.networks import NETWORKS, FieldNet, RoutedEnsemble
-from ml.field.tuned import Average, TunedNet
-from ml.field.units import PaperUnit, TunedUnit
-from ml.fitted import Fitted
-from ml.plans import FieldPlan
-from ml.training import State, Unit
+from arcuate.ml.field import models
+from arcuate.ml.field.models import FieldData, Pairs
+from arcuate.ml.field.networks import NETWORKS, FieldNet, RoutedEnsemble
+from arcuate.ml.field.plan import FieldPlan
+from arcuate.ml.field.tuned import Average, TunedNet
+from arcuate.ml.field.units import PaperUnit, TunedUnit
+from arcuate.ml.geometry import grid
+from arcuate.ml.training.fitted import Fitted
+from arcuate.ml.training.loop import State, Unit
 
 ENSEMBLE = "retinervenet_ensemble"
 Train = Callable[[Sequence[Unit]], list[State]]

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ml import circle, grid
+from arcuate.ml.geometry import circle, grid
 
 BINS = 96
 FLOOR_UM = 10

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from ml.field import loss, models, tuned
-from ml.field.models import FieldData
-from ml.field.networks import FieldNet
-from ml.hardware import device, precision
-from ml.training import State, Unit, tensor
+from arcuate.ml.field import loss, models, tuned
+from arcuate.ml.field.models import FieldData
+from arcuate.ml.field.networks import FieldNet
+from arcuate.ml.training.hardware import device, precision
+from arcuate.ml.training.loop import State, Unit, tensor
 
 MAX_BATCH, MIN_BATCH = 256, 32
 

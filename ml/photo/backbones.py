@@ -8,7 +8,7 @@ import timm
 import torch
 from torch import nn
 
-from ml.errors import TrainingError
+from arcuate.ml.training.errors import TrainingError
 
 for _chatty in ("timm", "huggingface_hub", "httpx"):
     logging.getLogger(_chatty).setLevel(logging.ERROR)

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from ml.hardware import device
-from ml.photo.networks import PaperNet
-from ml.training import tensor
+from arcuate.ml.photo.networks import PaperNet
+from arcuate.ml.training.hardware import device
+from arcuate.ml.training.loop import tensor
 
 
 def heatmaps(net: PaperNet, views: np.ndarray, is_left: np.ndarray) -> np.ndarray | None:

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ml.hardware import device, precision
-from ml.photo.networks import PaperNet, RegionFeatures, SideBySide, TunedNet
-from ml.training import tensor
+from arcuate.ml.photo.networks import PaperNet, RegionFeatures, SideBySide, TunedNet
+from arcuate.ml.training.hardware import device, precision
+from arcuate.ml.training.loop import tensor
 
 BATCH = 16
 

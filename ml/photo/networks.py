@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ml.photo import backbones
+from arcuate.ml.photo import backbones
 
 HEAD_WIDTH = 256
 GRID, RING_EDGES = 4, (0.25, 0.5, 0.75)

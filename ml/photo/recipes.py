@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ml.fitted import Fitted
-from ml.photo import backbones, models
-from ml.photo.units import PaperUnit, TunedUnit
-from ml.plans import PhotoPlan
-from ml.training import State, Unit, weights_of
+from arcuate.ml.photo import backbones, models
+from arcuate.ml.photo.plan import PhotoPlan
+from arcuate.ml.photo.units import PaperUnit, TunedUnit
+from arcuate.ml.training.fitted import Fitted
+from arcuate.ml.training.loop import State, Unit, weights_of
 
 
 def architecture_of(name: str, targets: Sequence[str], plan: PhotoPlan) -> dict[str, Any]:

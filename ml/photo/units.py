@@ -11,12 +11,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ml.hardware import device, precision
-from ml.photo import models
-from ml.photo.augment import augmented
-from ml.photo.models import PhotoData, Photos
-from ml.photo.networks import PaperNet, PhotoNet
-from ml.training import State, Unit, tensor
+from arcuate.ml.photo import models
+from arcuate.ml.photo.augment import augmented
+from arcuate.ml.photo.models import PhotoData, Photos
+from arcuate.ml.photo.networks import PaperNet, PhotoNet
+from arcuate.ml.training.hardware import device, precision
+from arcuate.ml.training.loop import State, Unit, tensor
 
 RATE_SHARES = (1 / 9, 1 / 3, 1.0)  # the backbone's early layers, its later ones, and the head
 RANGE_TEST_RATES = np.geomspace(1e-3, 1, 40)

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv as pacsv
 
-from assets.core.errors import ArcuateError
-from assets.core.listing import list_files
-from assets.core.site import FEEDS, SIMULATED_MARKER, Site
-from ml import circle, grid
-from pipelines.simulator import eyes, photograph
-from pipelines.simulator.eyes import Rng, Visits
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.listing import list_files
+from arcuate.assets.core.site import FEEDS, SIMULATED_MARKER, Site
+from arcuate.ml.geometry import circle, grid
+from arcuate.pipelines.simulator import eyes, photograph
+from arcuate.pipelines.simulator.eyes import Rng, Visits
 
 PATIENTS_A_FILE = 1500
 PAPER_PATIENTS = 13_284

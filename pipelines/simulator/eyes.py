@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from ml import circle, grid
+from arcuate.ml.geometry import circle, grid
 
 STEPS = 96  # the loss is smooth, so it is kept at a coarser step than the scan
 ANGLE_DEG = (np.arange(STEPS) + 0.5) * 360 / STEPS

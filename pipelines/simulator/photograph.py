@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from ml import circle
-from pipelines.simulator.eyes import ANGLE_DEG
+from arcuate.ml.geometry import circle
+from arcuate.pipelines.simulator.eyes import ANGLE_DEG
 
 SIZE_PX = 256
 RIM_UM_PER_RADIUS = 480

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from assets.cohort import anatomy
-from assets.cohort.schemas import REASONS
-from assets.core.errors import ArcuateError
-from ml import grid
-from pipelines.simulator.exports import simulate
+from arcuate.assets.cohort import anatomy
+from arcuate.assets.cohort.schemas import REASONS
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.ml.geometry import grid
+from arcuate.pipelines.simulator.exports import simulate
 from tests.support import DATA, build, needs_data, published, read_csv, stored, write_csv
 
 MIRRORED = [grid.XY_24_2.index(xy) + 1 for xy in sorted(grid.XY_24_2, key=lambda xy: (-xy[1], -xy[0]))]

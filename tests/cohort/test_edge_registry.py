@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from ml import grid
+from arcuate.ml.geometry import grid
 from tests.support import EDGE, build, comparable, key_of, published, read_csv, write_csv
 
 

@@ -6,9 +6,9 @@ from datetime import date, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from assets.cohort import schemas
-from assets.core.duck import query
-from assets.core.schema import from_rows
+from arcuate.assets.cohort import schemas
+from arcuate.assets.core.duck import query
+from arcuate.assets.core.schema import from_rows
 
 # Days that fall on and beside both windows' ends, including those of months of unequal length.
 DAYS = st.sampled_from([-184, -183, -182, -181, -180, -30, 0, 0, 30, 180, 181, 182, 183, 365])

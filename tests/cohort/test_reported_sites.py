@@ -5,8 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from assets.core.errors import ArcuateError
-from ml import grid
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.ml.geometry import grid
 from tests.support import ROOT, build, cli, key_of, lost_to, published, stored
 
 

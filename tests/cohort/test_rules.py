@@ -2,11 +2,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from assets.cohort.pairs import one_split_each
-from assets.core.errors import ArcuateError
-from assets.core.settings import Split
-from assets.ingest.identity.resolver import merged, split_of
-from ml import grid
+from arcuate.assets.cohort.pairs import one_split_each
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.settings import Split
+from arcuate.assets.ingest.identity.resolver import merged, split_of
+from arcuate.ml.geometry import grid
 from tests.support import DATA, build, field_row, key_of, needs_data, picture, read_csv, rim_row, scan_row, stored
 
 

@@ -8,11 +8,11 @@ import zipfile
 import pyarrow.parquet as pq
 import pytest
 
-from assets.core.errors import ArcuateError
-from assets.core.site import FEEDS
-from assets.ingest.cache import parts
-from assets.ingest.cache.points import fetch
-from assets.ingest.parsing.vectors import STORED_VALUES
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.site import FEEDS
+from arcuate.assets.ingest.cache import parts
+from arcuate.assets.ingest.cache.points import fetch
+from arcuate.assets.ingest.parsing.vectors import STORED_VALUES
 from tests import formats
 from tests.ingest.test_formats import full_field
 from tests.support import (
@@ -155,7 +155,7 @@ def test_any_history_of_files_and_failed_runs_ends_as_a_run_from_scratch(registr
         history.change()
         if history.random.random() < 0.3:
             with monkeypatch.context() as patch:  # a run that dies with its parts written and its index not
-                patch.setattr("assets.ingest.cache.parsed.write_json", lambda *_: 1 / 0)
+                patch.setattr("arcuate.assets.ingest.cache.parsed.write_json", lambda *_: 1 / 0)
                 for feed in ("sap", "photos"):
                     try:
                         raw(site, feed, accept_shrink=True)

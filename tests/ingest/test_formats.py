@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from assets.ingest.cache.points import fetch
-from assets.ingest.readers.refusals import NeedsSetting
-from assets.ingest.readers.vol import read_vol
-from ml import grid
+from arcuate.assets.ingest.cache.points import fetch
+from arcuate.assets.ingest.readers.refusals import NeedsSetting
+from arcuate.assets.ingest.readers.vol import read_vol
+from arcuate.ml.geometry import grid
 from tests import formats
 from tests.support import (
     DATA,

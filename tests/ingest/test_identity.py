@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from assets.core.errors import ArcuateError
-from assets.ingest.identity.spoiled import KnownIds
-from pipelines.checking import check
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.ingest.identity.spoiled import KnownIds
+from arcuate.pipelines.checking import check
 from tests import formats
 from tests.ingest.test_formats import full_field
 from tests.support import begin, build, everything_in, field_row, key_of, picture, published, rim_row, stored

@@ -3,10 +3,10 @@ import os
 import numpy as np
 import pytest
 
-from assets.core.errors import ArcuateError
-from assets.core.site import Site
-from assets.ingest.parsing import files
-from assets.ingest.readers import pixels
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.site import Site
+from arcuate.assets.ingest.parsing import files
+from arcuate.assets.ingest.readers import pixels
 from tests import formats
 from tests.ingest.test_formats import FIELDS
 from tests.support import build, comparable, everything_in, field_row, key_of, picture, published, raw, scan_row

@@ -17,10 +17,10 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.encaps import encapsulate
 from pydicom.pixels import convert_color_space
 
-from assets.ingest.readers.pixels import NotColour, is_monochrome, read_image
-from assets.ingest.readers.pixels import colour as pixels_colour
-from assets.ingest.readers.pixels import dicom as pixels_dicom
-from assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.readers.pixels import NotColour, is_monochrome, read_image
+from arcuate.assets.ingest.readers.pixels import colour as pixels_colour
+from arcuate.assets.ingest.readers.pixels import dicom as pixels_dicom
+from arcuate.assets.ingest.readers.refusals import Unreadable
 
 
 def retina():
@@ -435,8 +435,8 @@ def test_libraries_load_late_and_say_nothing(tmp_path):
     (tmp_path / "damaged").write_bytes(lzw[:100] + b"\xff" * 200 + lzw[300:])
     script = f"""
 import contextlib, logging, pathlib, sys
-from assets.ingest.readers.pixels import read_image
-from assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.readers.pixels import read_image
+from arcuate.assets.ingest.readers.refusals import Unreadable
 logging.basicConfig()
 folder = pathlib.Path({str(tmp_path)!r})
 read_image(folder / "plain")

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from assets.core.errors import ArcuateError
-from assets.ingest.readers import tables
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.ingest.readers import tables
 from tests import formats
 from tests.ingest.test_formats import FIELDS
 from tests.support import Registry, field_row, parsed, picture, raw, rim_row, scan_row

@@ -15,8 +15,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from assets.ingest.readers.refusals import Unreadable
-from assets.ingest.readers.tables import NoHeader, delimited, read_sheets
+from arcuate.assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.readers.tables import NoHeader, delimited, read_sheets
 
 
 def score(row):

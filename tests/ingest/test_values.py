@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from assets.ingest.cache.points import fetch
-from ml import circle, grid
+from arcuate.assets.ingest.cache.points import fetch
+from arcuate.ml.geometry import circle, grid
 from tests import formats
 from tests.support import begin, build, check_of, field_row, parsed, picture, published, raw, rim_row, scan_row
 

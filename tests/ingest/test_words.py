@@ -2,10 +2,10 @@
 
 import pytest
 
-from assets.core.errors import ArcuateError
-from assets.ingest.parsing import vocabularies
-from assets.ingest.parsing.codes import codes_in
-from assets.ingest.parsing.words import UnknownWord
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.ingest.parsing import vocabularies
+from arcuate.assets.ingest.parsing.codes import codes_in
+from arcuate.assets.ingest.parsing.words import UnknownWord
 from tests import formats
 from tests.support import build, check_of, field_row, parsed, picture, raw, scan_row, stored
 

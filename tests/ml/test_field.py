@@ -5,14 +5,15 @@ import numpy as np
 import pytest
 import torch
 
+from arcuate.ml.field import loss, models, networks, recipes
+from arcuate.ml.field.plan import FIELD_PLANS
+from arcuate.ml.field.units import PaperUnit, TunedUnit
+from arcuate.ml.geometry import grid
+from arcuate.ml.training import sweep
+from arcuate.ml.training.hardware import precision
+from arcuate.ml.training.loop import State, advance
+from arcuate.pipelines.simulator import eyes
 from benchmarks.baselines import PlainRetiNerveNet
-from ml import grid, sweep
-from ml.field import loss, models, networks, recipes
-from ml.field.units import PaperUnit, TunedUnit
-from ml.hardware import precision
-from ml.plans import FIELD_PLANS
-from ml.training import State, advance
-from pipelines.simulator import eyes
 
 MODELS = [*networks.NETWORKS, "retinervenet_ensemble", "tuned"]
 

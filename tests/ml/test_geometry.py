@@ -1,6 +1,6 @@
 import numpy as np
 
-from ml import circle, grid
+from arcuate.ml.geometry import circle, grid
 from tests.support import DATA, needs_data, read_csv
 
 

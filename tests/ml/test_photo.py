@@ -5,15 +5,15 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from ml import sweep
-from ml.errors import TrainingError
-from ml.photo import backbones, models, recipes
-from ml.photo.augment import augmented
-from ml.photo.gradcam import heatmaps
-from ml.photo.units import restart_share
-from ml.plans import PHOTO_PLANS
-from ml.training import State, advance, weights_of
-from pipelines.simulator import eyes, photograph
+from arcuate.ml.photo import backbones, models, recipes
+from arcuate.ml.photo.augment import augmented
+from arcuate.ml.photo.gradcam import heatmaps
+from arcuate.ml.photo.plan import PHOTO_PLANS
+from arcuate.ml.photo.units import restart_share
+from arcuate.ml.training import sweep
+from arcuate.ml.training.errors import TrainingError
+from arcuate.ml.training.loop import State, advance, weights_of
+from arcuate.pipelines.simulator import eyes, photograph
 from tests.support import TINY_BACKBONE
 
 PLAN = replace(

@@ -4,8 +4,9 @@ import statsmodels.api as sm
 from scipy import stats
 from sklearn import metrics
 
-from ml import grid, intervals, novelty, statistics
-from ml.statistics import Bootstrap, estimate
+from arcuate.ml.geometry import grid
+from arcuate.ml.stats import intervals, novelty, statistics
+from arcuate.ml.stats.statistics import Bootstrap, estimate
 
 
 def clustered(rng, patients=60):

@@ -6,10 +6,10 @@ import pytest
 from PIL import Image, ImageDraw
 
 from arcuate import ArcuateError, Predictor
-from assets.core.site import Site
-from assets.models import champions, onnx_export, versions
-from ml.field import models as field_models
-from ml.photo import models as photo_models
+from arcuate.assets.core.site import Site
+from arcuate.assets.models import champions, onnx_export, versions
+from arcuate.ml.field import models as field_models
+from arcuate.ml.photo import models as photo_models
 from tests import formats
 from tests.support import DATA, cli, key_of, needs_data, published, read_csv, read_views, small_site, sql, write_csv
 

@@ -4,14 +4,14 @@ import shutil
 import numpy as np
 import pytest
 
-from assets.core import store
-from assets.core.errors import ArcuateError
-from assets.core.settings import Cluster
-from assets.core.site import Site
-from assets.ingest.identity.resolver import split_of
-from assets.models import champions, versions
-from assets.models.cluster import tls_files
-from assets.models.promotion import compare
+from arcuate.assets.core import store
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.settings import Cluster
+from arcuate.assets.core.site import Site
+from arcuate.assets.ingest.identity.resolver import split_of
+from arcuate.assets.models import champions, versions
+from arcuate.assets.models.cluster import tls_files
+from arcuate.assets.models.promotion import compare
 from tests.support import (
     begin,
     build,

@@ -6,12 +6,12 @@ import tomllib
 
 import pytest
 
-from assets.core.errors import ArcuateError
-from assets.core.settings import Settings, load_settings
-from assets.ingest.parsing import records
-from pipelines.checking import check
-from pipelines.runner import run_job
-from pipelines.tracing import trace
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.settings import Settings, load_settings
+from arcuate.assets.ingest.parsing import records
+from arcuate.pipelines.checking import check
+from arcuate.pipelines.runner import run_job
+from arcuate.pipelines.tracing import trace
 from tests import formats
 from tests.ingest.test_formats import full_field
 from tests.support import ROOT, begin, build, cli, everything_in, field_row, picture, rim_row, scan_row
@@ -50,7 +50,7 @@ def test_a_mistake_in_the_settings_is_named(registry, text, message):
 
 
 def test_an_unchanged_site_starts_no_run_and_loads_no_dagster(trained_once):
-    code = "import sys; from pipelines.cli import main\n"
+    code = "import sys; from arcuate.pipelines.cli import main\n"
     code += "try: main()\nfinally: assert not {'dagster', 'torch'} & set(sys.modules)"
     done = subprocess.run([sys.executable, "-c", code, "run", trained_once], capture_output=True, text=True, check=True)
     assert (
@@ -146,7 +146,7 @@ def test_a_run_connects_to_nothing(edge):
     code = (
         "import sys, os\n"
         "sys.addaudithook(lambda event, _: event in ('socket.connect', 'socket.getaddrinfo') and os._exit(9))\n"
-        "from pipelines.cli import main; main()"
+        "from arcuate.pipelines.cli import main; main()"
     )
     done = subprocess.run([sys.executable, "-c", code, "run", edge, "--only", "cohort"], capture_output=True, text=True)
     assert done.returncode == 0 and "22 field pairs and 21 photo pairs" in done.stdout

@@ -5,10 +5,10 @@ import pytest
 from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
 from dagster._core.loader import LoadingContextForTest
 
-from assets.core.site import Site
-from assets.publish.defs import STEPS
-from pipelines import definitions
-from pipelines.runner import run_job
+from arcuate import definitions
+from arcuate.assets.core.site import Site
+from arcuate.assets.publish.defs import STEPS
+from arcuate.pipelines.runner import run_job
 from tests.support import configure, read_csv, scan_row, write_csv
 
 

@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from assets.publish.defs import STEPS
+from arcuate.assets.publish.defs import STEPS
 from tests.pipelines.test_dagster import instance_of
 from tests.support import (
     BIN,
@@ -123,7 +123,7 @@ def test_the_ui_shows_the_lineage_and_the_command_lines_run_and_can_materialize(
 
 def test_dagsters_own_commands_use_the_same_definitions(edge):
     cli("init", edge)
-    command = [BIN / "dagster", "asset", "materialize", "-m", "pipelines.definitions", "--select", "*splits"]
+    command = [BIN / "dagster", "asset", "materialize", "-m", "arcuate.definitions", "--select", "*splits"]
     subprocess.run(command, env=dagster_environment(edge), cwd=ROOT, check=True, capture_output=True)
     assert (edge / "private/steps/splits/manifest.json").exists()
     port = free_port()

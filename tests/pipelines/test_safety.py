@@ -15,17 +15,18 @@ import duckdb
 import pytest
 
 import arcuate
-from assets.core.errors import KEPT_LOGS, ArcuateError, make_safe, terminal
-from assets.core.files import replacing
-from assets.core.site import Site
-from assets.core.tidying import FIGURE_FILES, remove_private_figures
-from assets.models import champions, versions
-from assets.wiring import history
-from assets.wiring.resource import SiteResource
-from pipelines import cli as command_line
-from pipelines import definitions, model_commands, outputs, scaffold
-from pipelines.runner import run_job
-from pipelines.simulator.exports import simulate
+from arcuate import definitions
+from arcuate.assets.core.errors import KEPT_LOGS, ArcuateError, make_safe, terminal
+from arcuate.assets.core.files import replacing
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.tidying import FIGURE_FILES, remove_private_figures
+from arcuate.assets.models import champions, versions
+from arcuate.assets.wiring import history
+from arcuate.assets.wiring.resource import SiteResource
+from arcuate.pipelines import cli as command_line
+from arcuate.pipelines import model_commands, outputs, scaffold
+from arcuate.pipelines.runner import run_job
+from arcuate.pipelines.simulator.exports import simulate
 from tests.support import build, cli, picture, read_csv, scan_row, write_csv
 
 
@@ -338,7 +339,7 @@ def test_predictions_work_on_a_path_that_dagster_misreads(trained, tmp_path):
 
 
 def test_windows_is_sent_to_wsl(tmp_path, monkeypatch):
-    code = "import sys; sys.platform = 'win32'; from pipelines.cli import main; main()"
+    code = "import sys; sys.platform = 'win32'; from arcuate.pipelines.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "init", tmp_path], capture_output=True, text=True)
     assert done.returncode and "WSL" in done.stderr and "Traceback" not in done.stderr
     with monkeypatch.context() as patch, pytest.raises(ArcuateError, match="WSL"):

@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
-from assets.core import files
-from assets.core.errors import ArcuateError
-from assets.core.site import Site
-from assets.core.step import materialize
-from assets.publish import delivery
-from assets.publish.defs import STEPS
-from assets.publish.describing import hide_small
-from ml import grid
+from arcuate.assets.core import files
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.step import materialize
+from arcuate.assets.publish import delivery
+from arcuate.assets.publish.defs import STEPS
+from arcuate.assets.publish.describing import hide_small
+from arcuate.ml.geometry import grid
 from tests.support import begin, build, published, read_csv, small_site, sql, write_csv
 
 

@@ -6,19 +6,19 @@ from dataclasses import asdict, dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.errors import log
-from assets.core.files import code_fingerprint, fingerprint, keep_only, read_json, write_json
-from assets.core.listing import ExportFile
-from assets.core.run import CODE
-from assets.core.site import Site
-from assets.ingest.cache import parts
-from assets.ingest.cache.points import cache_folder
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.ingest.identity.withdrawal import without_withdrawn
-from assets.ingest.parsing.batch import FileAccount
-from assets.ingest.parsing.files import ParsedFiles, joined
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.sources.files import digest_of, require_unchanged
+from arcuate.assets.core.errors import log
+from arcuate.assets.core.files import code_fingerprint, fingerprint, keep_only, read_json, write_json
+from arcuate.assets.core.listing import ExportFile
+from arcuate.assets.core.run import CODE
+from arcuate.assets.core.site import Site
+from arcuate.assets.ingest.cache import parts
+from arcuate.assets.ingest.cache.points import cache_folder
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.ingest.identity.withdrawal import without_withdrawn
+from arcuate.assets.ingest.parsing.batch import FileAccount
+from arcuate.assets.ingest.parsing.files import ParsedFiles, joined
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.sources.files import digest_of, require_unchanged
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from assets.core.files import replacing
-from assets.core.listing import ExportFile
-from assets.core.site import Site
-from assets.core.store import write_parquet
-from assets.ingest.cache.points import cache_folder, fetch
-from assets.ingest.parsing import files as parsing
-from assets.ingest.parsing.batch import FileAccount
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.parsing.vectors import STORED_VALUES
-from assets.ingest.sources.files import is_table
-from ml.parallel import cores, process_pool
+from arcuate.assets.core.files import replacing
+from arcuate.assets.core.listing import ExportFile
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.store import write_parquet
+from arcuate.assets.ingest.cache.points import cache_folder, fetch
+from arcuate.assets.ingest.parsing import files as parsing
+from arcuate.assets.ingest.parsing.batch import FileAccount
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.parsing.vectors import STORED_VALUES
+from arcuate.assets.ingest.sources.files import is_table
+from arcuate.ml.training.parallel import cores, process_pool
 
 FILES_A_PART = 200
 ROWS_A_COPY = 8192

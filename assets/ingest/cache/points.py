@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.errors import ArcuateError
-from assets.core.site import Site
-from assets.ingest.parsing.vectors import STORED_VALUES
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.site import Site
+from arcuate.assets.ingest.parsing.vectors import STORED_VALUES
 
 BYTES_A_VALUE = 4
 

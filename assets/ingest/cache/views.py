@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from assets.core.errors import log
-from assets.core.files import code_fingerprint, fingerprint, keep_only, read_json, write_json
-from assets.core.listing import ExportFile
-from assets.core.run import CODE
-from assets.core.site import Site
-from assets.ingest.cache.points import cache_folder
-from assets.ingest.readers.refusals import NeedsSetting, Unreadable
-from assets.ingest.sources.files import digest_of, require_unchanged
-from ml.parallel import cores
+from arcuate.assets.core.errors import log
+from arcuate.assets.core.files import code_fingerprint, fingerprint, keep_only, read_json, write_json
+from arcuate.assets.core.listing import ExportFile
+from arcuate.assets.core.run import CODE
+from arcuate.assets.core.site import Site
+from arcuate.assets.ingest.cache.points import cache_folder
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from arcuate.assets.ingest.sources.files import digest_of, require_unchanged
+from arcuate.ml.training.parallel import cores
 
 Wanted = tuple[ExportFile, bool | None]  # an image, and whether it is said to be a stereo pair
 
@@ -72,8 +72,8 @@ def _still_good(site: Site, file: ExportFile, stored: dict | None) -> Decoded | 
 def _decode(exports: Path, wanted: Wanted, folder: Path) -> Decoded:
     from PIL import ImageStat
 
-    from assets.ingest.readers import pixels
-    from assets.ingest.readers.views import views_of
+    from arcuate.assets.ingest.readers import pixels
+    from arcuate.assets.ingest.readers.views import views_of
 
     file, stereo = wanted
     decoded = Decoded(is_colour=False, changed_ns=file.changed_ns, digest=digest_of(exports, file))

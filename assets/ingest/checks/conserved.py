@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
-from assets.core.listing import ExportFile
-from assets.core.store import Check
-from assets.ingest.parsing.batch import FileAccount
+from arcuate.assets.core.listing import ExportFile
+from arcuate.assets.core.store import Check
+from arcuate.assets.ingest.parsing.batch import FileAccount
 
 SHOWN = 5
 

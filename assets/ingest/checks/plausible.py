@@ -5,8 +5,8 @@ import time
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.run import Run
-from assets.core.store import Check, Table
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.store import Check, Table
 
 SUDDEN_GROWTH = 0.5
 MIN_RECORDS_FOR_BALANCE = 100

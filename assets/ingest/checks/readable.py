@@ -6,11 +6,11 @@ from pathlib import PurePath
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.store import Check
-from assets.ingest.feed import Feed
-from assets.ingest.parsing.files import ParsedFiles
-from assets.ingest.parsing.schemas import CODE_FEEDS
-from assets.ingest.sources.files import is_table
+from arcuate.assets.core.store import Check
+from arcuate.assets.ingest.feed import Feed
+from arcuate.assets.ingest.parsing.files import ParsedFiles
+from arcuate.assets.ingest.parsing.schemas import CODE_FEEDS
+from arcuate.assets.ingest.sources.files import is_table
 
 SHOWN = 5
 SHOWN_ROWS = 10

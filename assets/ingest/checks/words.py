@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 import pyarrow as pa
 
-from assets.core.store import Check
+from arcuate.assets.core.store import Check
 
 SHOWN = 8
 # What a miss costs, and a meaning to show in the setting.

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from assets.core.run import USER_LISTS
-from assets.core.store import Check
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.ingest.identity.spoiled import KnownIds
+from arcuate.assets.core.run import USER_LISTS
+from arcuate.assets.core.store import Check
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.ingest.identity.spoiled import KnownIds
 
 SHOWN = 5
 _DIFFER = "only in leading zeros, case or punctuation"

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from assets.core.errors import ArcuateError
-from assets.core.files import read_json, write_json
-from assets.core.run import USER_LISTS, Run
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.files import read_json, write_json
+from arcuate.assets.core.run import USER_LISTS, Run
 
 
 def _path(run: Run) -> Path:

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from assets.core.errors import ArcuateError
-from assets.core.run import USER_LISTS
-from assets.core.settings import FeedSettings
-from assets.core.site import Site
-from assets.ingest.parsing import layout, sheets
-from assets.ingest.parsing.batch import Batch, FileAccount
-from assets.ingest.parsing.column_names import LIST_COLUMNS
-from assets.ingest.parsing.columns import TextColumns
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.readers import tables
-from assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.run import USER_LISTS
+from arcuate.assets.core.settings import FeedSettings
+from arcuate.assets.core.site import Site
+from arcuate.assets.ingest.parsing import layout, sheets
+from arcuate.assets.ingest.parsing.batch import Batch, FileAccount
+from arcuate.assets.ingest.parsing.column_names import LIST_COLUMNS
+from arcuate.assets.ingest.parsing.columns import TextColumns
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.readers import tables
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
 
 
 def read_list(

@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 
-from assets.core.run import Run
-from assets.ingest.parsing import cells, layout, sheets
-from assets.ingest.parsing.batch import FileAccount
-from assets.ingest.parsing.columns import TextColumns
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.readers import tables
-from assets.ingest.readers.refusals import NeedsSetting, Unreadable
-from assets.ingest.sources.files import is_table
+from arcuate.assets.core.run import Run
+from arcuate.assets.ingest.parsing import cells, layout, sheets
+from arcuate.assets.ingest.parsing.batch import FileAccount
+from arcuate.assets.ingest.parsing.columns import TextColumns
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.readers import tables
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from arcuate.assets.ingest.sources.files import is_table
 
 
 def source_ids_by_person(run: Run) -> dict[str, str]:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.files import fingerprint
-from assets.core.run import Run
-from assets.core.schema import TEXT
-from assets.core.settings import Split
-from assets.ingest.identity import list_memory, omop_ids
-from assets.ingest.identity.lists import read_list
-from assets.ingest.identity.spoiled import loose
-from assets.ingest.parsing import cells, omop
+from arcuate.assets.core.files import fingerprint
+from arcuate.assets.core.run import Run
+from arcuate.assets.core.schema import TEXT
+from arcuate.assets.core.settings import Split
+from arcuate.assets.ingest.identity import list_memory, omop_ids
+from arcuate.assets.ingest.identity.lists import read_list
+from arcuate.assets.ingest.identity.spoiled import loose
+from arcuate.assets.ingest.parsing import cells, omop
 
 MIN_ID_IN_FILE_NAME = 5  # a shorter one could as well be a year or a counter
 

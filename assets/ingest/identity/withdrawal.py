@@ -6,11 +6,11 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.schema import TEXT
-from assets.ingest.identity.resolver import IdentityResolver
-from assets.ingest.parsing.files import ParsedFiles
-from assets.ingest.parsing.schemas import TEST_FEEDS
-from assets.ingest.sources.files import is_table
+from arcuate.assets.core.schema import TEXT
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.ingest.parsing.files import ParsedFiles
+from arcuate.assets.ingest.parsing.schemas import TEST_FEEDS
+from arcuate.assets.ingest.sources.files import is_table
 
 
 def without_withdrawn(parsed: ParsedFiles, feed: str, resolver: IdentityResolver) -> ParsedFiles:

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.ingest.readers.refusals import Unreadable
-from ml.grid import BELOW_ZERO_DB
+from arcuate.assets.ingest.readers.refusals import Unreadable
+from arcuate.ml.geometry.grid import BELOW_ZERO_DB
 
 MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", ".", "\\n", "<na>", "nat"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII)

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.schema import TEXT
-from assets.ingest.parsing import cells, codes
-from assets.ingest.parsing.columns import MAX_SHOWN_LETTERS, TextColumns
-from assets.ingest.parsing.layout import Layout, is_code_heading
-from assets.ingest.readers.refusals import NeedsSetting
+from arcuate.assets.core.schema import TEXT
+from arcuate.assets.ingest.parsing import cells, codes
+from arcuate.assets.ingest.parsing.columns import MAX_SHOWN_LETTERS, TextColumns
+from arcuate.assets.ingest.parsing.layout import Layout, is_code_heading
+from arcuate.assets.ingest.readers.refusals import NeedsSetting
 
 UNREADABLE_CODE = (
     "a code cannot be read, so its patient is excluded; export codes as text, since a spreadsheet makes 361 of 361.00"

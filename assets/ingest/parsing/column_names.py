@@ -1,6 +1,6 @@
 """What each feed's columns are called, and which of them it needs."""
 
-from ml import circle
+from arcuate.ml.geometry import circle
 
 # Each plain name, then its other spellings in order of preference, all compared as `squashed` gives them.
 _PATIENT = {"patient_id": "patid mrn patmrn"}

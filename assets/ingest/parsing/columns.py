@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.schema import DATE, NUMBER, TEXT
-from assets.ingest.parsing import cells, dates, omop, rates, vocabularies
-from assets.ingest.parsing.batch import Batch
-from assets.ingest.parsing.layout import header_score
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.parsing.words import UnknownWord
-from assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from arcuate.assets.core.schema import DATE, NUMBER, TEXT
+from arcuate.assets.ingest.parsing import cells, dates, omop, rates, vocabularies
+from arcuate.assets.ingest.parsing.batch import Batch
+from arcuate.assets.ingest.parsing.layout import header_score
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.parsing.words import UnknownWord
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
 
 MAX_SHOWN_LETTERS = 60
 

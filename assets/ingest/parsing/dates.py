@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from datetime import date, timedelta
 from functools import lru_cache
 
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.readers.refusals import NeedsSetting, Unreadable
-from assets.ingest.readers.tables.sheet import DAY_ZERO
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from arcuate.assets.ingest.readers.tables.sheet import DAY_ZERO
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _CLOCK = r"(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*([ap])?(?:\.?m\.?)?\s*(?:z|utc|[+-]\d\d(?::?\d\d)?)?"

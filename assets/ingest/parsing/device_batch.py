@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from assets.ingest.parsing import cells, field_points
-from assets.ingest.parsing.batch import Batch
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.readers.record import DeviceRecord, FieldPoint
-from ml import circle
+from arcuate.assets.ingest.parsing import cells, field_points
+from arcuate.assets.ingest.parsing.batch import Batch
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.readers.record import DeviceRecord, FieldPoint
+from arcuate.ml.geometry import circle
 
 MAX_POINTS = 400  # more than any pattern has; one damaged file must not widen the whole batch
 

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.ingest.parsing import cells, vocabularies
-from assets.ingest.parsing.batch import Batch
-from assets.ingest.parsing.layout import LacksColumns
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.readers.refusals import NeedsSetting
-from ml import grid
+from arcuate.assets.ingest.parsing import cells, vocabularies
+from arcuate.assets.ingest.parsing.batch import Batch
+from arcuate.assets.ingest.parsing.layout import LacksColumns
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.readers.refusals import NeedsSetting
+from arcuate.ml.geometry import grid
 
 LeftEyes = Literal["right_eye_format", "as_seen"]
 Run = dict[int, pa.Array]  # a run of numbered columns, by number

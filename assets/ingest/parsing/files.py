@@ -8,16 +8,16 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from assets.core.schema import arrow_schema
-from assets.ingest.parsing import dates, layout, records, sheets
-from assets.ingest.parsing.batch import FileAccount
-from assets.ingest.parsing.device_batch import Located, batch_of
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.parsing.schemas import PARSED
-from assets.ingest.readers import counting, devices, tables
-from assets.ingest.readers.record import DeviceRecord
-from assets.ingest.readers.refusals import NeedsSetting, OtherKind, Unreadable, problem_of
-from assets.ingest.readers.tables import Sheet
+from arcuate.assets.core.schema import arrow_schema
+from arcuate.assets.ingest.parsing import dates, layout, records, sheets
+from arcuate.assets.ingest.parsing.batch import FileAccount
+from arcuate.assets.ingest.parsing.device_batch import Located, batch_of
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.parsing.schemas import PARSED
+from arcuate.assets.ingest.readers import counting, devices, tables
+from arcuate.assets.ingest.readers.record import DeviceRecord
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, OtherKind, Unreadable, problem_of
+from arcuate.assets.ingest.readers.tables import Sheet
 
 
 @dataclass

@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from assets.ingest.parsing.cells import squashed
-from assets.ingest.parsing.column_names import CODE_HEADINGS, COLUMNS, NEEDS, NUMBERED
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from arcuate.assets.ingest.parsing.cells import squashed
+from arcuate.assets.ingest.parsing.column_names import CODE_HEADINGS, COLUMNS, NEEDS, NUMBERED
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
 
 MIN_PROFILE_POINTS = 256
 _RUN_NAMES = {"td": "td_1..td_54", "sens": "sens_1..sens_54", "rnfl": "rnfl_1..rnfl_768"}

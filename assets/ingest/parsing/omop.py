@@ -3,9 +3,9 @@
 import calendar
 from datetime import date
 
-from assets.ingest.parsing.cells import number
-from assets.ingest.parsing.dates import LAST_PLACEHOLDER_BIRTH
-from assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.parsing.cells import number
+from arcuate.assets.ingest.parsing.dates import LAST_PLACEHOLDER_BIRTH
+from arcuate.assets.ingest.readers.refusals import Unreadable
 
 # Marks a person_id until its patient is known. No source id can hold a tab, so none can collide with one.
 PREFIX = "omop\t"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from assets.core.settings import Settings
+from arcuate.assets.core.settings import Settings
 
 
 @dataclass(frozen=True)

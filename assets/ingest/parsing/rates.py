@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from assets.ingest.parsing.cells import number
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from arcuate.assets.ingest.parsing.cells import number
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
 
 NOT_MEASURED = -100  # the perimeter's own mark
 _AS_DATE = "was turned into a date by a spreadsheet (3/14 becomes 14-Mar); export the column as text"

@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.schema import DATE, FLAG, NUMBER, TEXT, WHOLE, conform
-from assets.ingest.parsing import coded_rows, dates, omop, sectors, vocabularies
-from assets.ingest.parsing.batch import Batch
-from assets.ingest.parsing.columns import TextColumns
-from assets.ingest.parsing.field_points import PATTERN_BY_POINTS
-from assets.ingest.parsing.layout import Layout
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.parsing.schemas import CODE_FEEDS, PARSED
-from assets.ingest.parsing.vectors import Summary, VectorWriter, canonical, hash_rows
-from assets.ingest.parsing.words import UNRECOGNISED
-from ml import circle
+from arcuate.assets.core.schema import DATE, FLAG, NUMBER, TEXT, WHOLE, conform
+from arcuate.assets.ingest.parsing import coded_rows, dates, omop, sectors, vocabularies
+from arcuate.assets.ingest.parsing.batch import Batch
+from arcuate.assets.ingest.parsing.columns import TextColumns
+from arcuate.assets.ingest.parsing.field_points import PATTERN_BY_POINTS
+from arcuate.assets.ingest.parsing.layout import Layout
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.parsing.schemas import CODE_FEEDS, PARSED
+from arcuate.assets.ingest.parsing.vectors import Summary, VectorWriter, canonical, hash_rows
+from arcuate.assets.ingest.parsing.words import UNRECOGNISED
+from arcuate.ml.geometry import circle
 
 Values = dict[str, pa.Array]
 

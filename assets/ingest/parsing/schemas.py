@@ -1,7 +1,20 @@
 """The raw table of each feed. These stay under private/: they hold birth dates and file names."""
 
-from assets.core.schema import DATE, EYE, FLAG, HASH, NUMBER, NUMBERS, PATIENT_KEY, SPLIT, TEXT, WHOLE, Column, Schema
-from ml.circle import BOUNDS_DEG, LAYOUTS, SECTORS
+from arcuate.assets.core.schema import (
+    DATE,
+    EYE,
+    FLAG,
+    HASH,
+    NUMBER,
+    NUMBERS,
+    PATIENT_KEY,
+    SPLIT,
+    TEXT,
+    WHOLE,
+    Column,
+    Schema,
+)
+from arcuate.ml.geometry.circle import BOUNDS_DEG, LAYOUTS, SECTORS
 
 TEST_FEEDS = ("sap", "rnfl", "mrw", "photos")
 CODE_FEEDS = ("diagnoses", "procedures")

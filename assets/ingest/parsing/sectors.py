@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.core.schema import TEXT
-from ml import circle
+from arcuate.assets.core.schema import TEXT
+from arcuate.ml.geometry import circle
 
 MIN_FITTING_SHARE = 0.8
 MIN_AGREEING_SHARE = 0.9

@@ -2,12 +2,12 @@
 
 import re
 
-from assets.core.errors import ArcuateError
-from assets.core.settings import unknown_name
-from assets.ingest.parsing.column_names import COLUMNS, NUMBERED
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.parsing.vocabularies import WORD_COLUMNS, parser_for
-from assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.settings import unknown_name
+from arcuate.assets.ingest.parsing.column_names import COLUMNS, NUMBERED
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.parsing.vocabularies import WORD_COLUMNS, parser_for
+from arcuate.assets.ingest.readers.refusals import Unreadable
 
 
 def require_sound(options: ParseOptions) -> None:

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from assets.ingest.parsing import cells, field_points, vocabularies
-from assets.ingest.parsing.batch import Batch, FileAccount
-from assets.ingest.parsing.column_names import LIST_COLUMNS
-from assets.ingest.parsing.layout import MIN_PROFILE_POINTS, LacksColumns, Layout, header_score
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.readers import tables
-from assets.ingest.readers.tables import Chunk, Sheet
+from arcuate.assets.ingest.parsing import cells, field_points, vocabularies
+from arcuate.assets.ingest.parsing.batch import Batch, FileAccount
+from arcuate.assets.ingest.parsing.column_names import LIST_COLUMNS
+from arcuate.assets.ingest.parsing.layout import MIN_PROFILE_POINTS, LacksColumns, Layout, header_score
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.readers import tables
+from arcuate.assets.ingest.readers.tables import Chunk, Sheet
 
 ABOVE_THE_HEADER = "the row holds a record, but stands above the header or has none; move the header to the top"
 MIN_CELLS_OF_NUMBERS = 5

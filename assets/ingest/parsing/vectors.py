@@ -5,8 +5,8 @@ from typing import BinaryIO
 import numpy as np
 import xxhash
 
-from assets.ingest.parsing.batch import Batch
-from ml import circle, grid
+from arcuate.assets.ingest.parsing.batch import Batch
+from arcuate.ml.geometry import circle, grid
 
 STORED_VALUES = {"sap": 2 * len(grid.POINTS), "rnfl": circle.POINTS}  # sap: 52 TD, then 52 sensitivities
 TD_RANGE_DB = (-50, 35)

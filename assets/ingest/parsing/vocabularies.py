@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from assets.ingest.parsing import cells
-from assets.ingest.parsing.options import ParseOptions
-from assets.ingest.parsing.words import UnknownWord, Vocabulary, as_written
-from assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.parsing import cells
+from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.parsing.words import UnknownWord, Vocabulary, as_written
+from arcuate.assets.ingest.readers.refusals import Unreadable
 
 _EYES: dict[str | None, str] = {"OD": "R, right, RE, RT, right eye", "OS": "L, left, LE, LT, left eye"}
 _BOTH_EYES: dict[str | None, str] = {"OU": "B, both, bilateral, both eyes"}

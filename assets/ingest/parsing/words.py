@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from assets.ingest.parsing.cells import squashed, trimmed
-from assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.parsing.cells import squashed, trimmed
+from arcuate.assets.ingest.readers.refusals import Unreadable
 
 UNRECOGNISED = "unrecognised"  # the value of a miss, in a column where empty means "the export does not say"
 

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from assets.ingest.sources.files import MAX_FILE_BYTES
+from arcuate.assets.ingest.sources.files import MAX_FILE_BYTES
 
 _COMPRESSED = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip", ".7z", ".rar", ".xlsx", ".xlsm", ".ods", ".parquet", ".pq")
 _OF_MANY_RECORDS = (

@@ -3,10 +3,10 @@
 import warnings
 from pathlib import Path
 
-from assets.ingest.readers import dicom, field_xml, opv, photo_tags, vol
-from assets.ingest.readers.record import DeviceRecord
-from assets.ingest.readers.refusals import OtherKind, Unreadable
-from assets.ingest.sources.files import MAX_FILE_BYTES, is_note
+from arcuate.assets.ingest.readers import dicom, field_xml, opv, photo_tags, vol
+from arcuate.assets.ingest.readers.record import DeviceRecord
+from arcuate.assets.ingest.readers.refusals import OtherKind, Unreadable
+from arcuate.assets.ingest.sources.files import MAX_FILE_BYTES, is_note
 
 _HEYEX = "export the circle scan as .vol, or HEYEX's RNFL and BMO-MRW tables"
 _OTHER_KINDS = {

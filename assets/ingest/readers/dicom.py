@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.readers.refusals import Unreadable
 
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 

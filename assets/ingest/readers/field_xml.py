@@ -3,9 +3,9 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from assets.ingest.readers import opv
-from assets.ingest.readers.record import DeviceRecord, FieldPoint
-from assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.readers import opv
+from arcuate.assets.ingest.readers.record import DeviceRecord, FieldPoint
+from arcuate.assets.ingest.readers.refusals import Unreadable
 
 MAX_XML_DEPTH = 64
 

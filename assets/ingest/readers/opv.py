@@ -2,9 +2,9 @@
 
 import math
 
-from assets.ingest.readers.dicom import Attributes, items, patient_cells, text
-from assets.ingest.readers.record import DeviceRecord, FieldPoint
-from assets.ingest.readers.refusals import OtherKind, Unreadable
+from arcuate.assets.ingest.readers.dicom import Attributes, items, patient_cells, text
+from arcuate.assets.ingest.readers.record import DeviceRecord, FieldPoint
+from arcuate.assets.ingest.readers.refusals import OtherKind, Unreadable
 
 EXPORT_OPV = "export fields as DICOM OPV (SOP class 1.2.840.10008.5.1.4.1.1.80.1) or as XML"
 SIZE_III_DEG2 = 0.1475

@@ -2,9 +2,9 @@
 
 import re
 
-from assets.ingest.readers.dicom import Attributes, items, patient_cells, text
-from assets.ingest.readers.record import DeviceRecord
-from assets.ingest.readers.refusals import OtherKind
+from arcuate.assets.ingest.readers.dicom import Attributes, items, patient_cells, text
+from arcuate.assets.ingest.readers.record import DeviceRecord
+from arcuate.assets.ingest.readers.refusals import OtherKind
 
 # A date-time may stop after any part, and end in a zone. One that stops before the day dates nothing.
 _DATE_TIME = re.compile(r"(\d{4,8})(\d{0,6})(?:\.\d+)?\s*(?:[+-]\d{4})?")

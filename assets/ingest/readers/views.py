@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
 
 VIEW_PX = 256
 WIDEST_SINGLE_VIEW = 1.4

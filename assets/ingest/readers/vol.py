@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from assets.ingest.readers.record import DeviceRecord
-from assets.ingest.readers.refusals import NeedsSetting, OtherKind
+from arcuate.assets.ingest.readers.record import DeviceRecord
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, OtherKind
 
 CIRCLE_PATTERN = 2
 ILM, RNFL = 0, 2  # segmentation lines

@@ -5,9 +5,9 @@ import posixpath
 import re
 from pathlib import Path
 
-from assets.core.errors import ArcuateError
-from assets.core.files import file_fingerprint
-from assets.core.listing import ExportFile, export_file
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.files import file_fingerprint
+from arcuate.assets.core.listing import ExportFile, export_file
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".psv", ".gz")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")

@@ -10,7 +10,7 @@ from io import BytesIO
 import numpy as np
 from PIL import Image, ImageCms
 
-from assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.readers.refusals import Unreadable
 
 MAX_PIXELS = 100_000_000
 CAMERA_DEPTHS = (8, 10, 12, 14, 16)

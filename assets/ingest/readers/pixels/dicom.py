@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from assets.ingest.readers.pixels import colour
-from assets.ingest.readers.pixels.colour import NotColour
-from assets.ingest.readers.refusals import Unreadable
-from assets.ingest.sources.files import MAX_FILE_BYTES
+from arcuate.assets.ingest.readers.pixels import colour
+from arcuate.assets.ingest.readers.pixels.colour import NotColour
+from arcuate.assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.sources.files import MAX_FILE_BYTES
 
 if TYPE_CHECKING:
     from pydicom import Dataset

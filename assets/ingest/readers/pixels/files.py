@@ -16,12 +16,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import ExifTags, Image, ImageChops, ImageOps, UnidentifiedImageError
 
-from assets.ingest.readers.dicom import is_dicom
-from assets.ingest.readers.pixels import colour
-from assets.ingest.readers.pixels.colour import NotColour
-from assets.ingest.readers.pixels.dicom import JPEG_START, SEVERAL_FRAMES, STREAM_STARTS, read_dicom, read_stream
-from assets.ingest.readers.refusals import MACHINE_FAULTS, Unreadable
-from assets.ingest.sources.files import MAX_FILE_BYTES
+from arcuate.assets.ingest.readers.dicom import is_dicom
+from arcuate.assets.ingest.readers.pixels import colour
+from arcuate.assets.ingest.readers.pixels.colour import NotColour
+from arcuate.assets.ingest.readers.pixels.dicom import (
+    JPEG_START,
+    SEVERAL_FRAMES,
+    STREAM_STARTS,
+    read_dicom,
+    read_stream,
+)
+from arcuate.assets.ingest.readers.refusals import MACHINE_FAULTS, Unreadable
+from arcuate.assets.ingest.sources.files import MAX_FILE_BYTES
 
 if TYPE_CHECKING:
     from tifffile import TiffPage

@@ -7,12 +7,12 @@ from pathlib import Path
 import pyarrow as pa
 from python_calamine import CalamineError
 
-from assets.ingest.readers.refusals import Unreadable
-from assets.ingest.readers.tables.delimited import read_delimited
-from assets.ingest.readers.tables.parquet import read_parquet
-from assets.ingest.readers.tables.sheet import Chunk, HeaderScore, NoHeader, Sheet
-from assets.ingest.readers.tables.workbook import read_workbook
-from assets.ingest.sources.files import MAX_TABLE_BYTES, TEXT_SUFFIXES, WORKBOOK_SUFFIXES
+from arcuate.assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.readers.tables.delimited import read_delimited
+from arcuate.assets.ingest.readers.tables.parquet import read_parquet
+from arcuate.assets.ingest.readers.tables.sheet import Chunk, HeaderScore, NoHeader, Sheet
+from arcuate.assets.ingest.readers.tables.workbook import read_workbook
+from arcuate.assets.ingest.sources.files import MAX_TABLE_BYTES, TEXT_SUFFIXES, WORKBOOK_SUFFIXES
 
 __all__ = ["DAMAGE", "Chunk", "HeaderScore", "NoHeader", "Sheet", "read_sheets"]
 

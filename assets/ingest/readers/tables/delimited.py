@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as pacsv
 
-from assets.ingest.readers.refusals import Unreadable
-from assets.ingest.readers.tables.sheet import (
+from arcuate.assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.readers.tables.sheet import (
     MAX_TITLE_ROWS,
     Chunk,
     HeaderScore,

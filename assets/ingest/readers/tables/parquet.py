@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from assets.ingest.readers.tables.sheet import CHUNK_ROWS, Chunk, Sheet
+from arcuate.assets.ingest.readers.tables.sheet import CHUNK_ROWS, Chunk, Sheet
 
 
 def read_parquet(path: Path) -> Sheet:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.readers.refusals import Unreadable
 
 CHUNK_ROWS = 4096
 MAX_TITLE_ROWS = 50

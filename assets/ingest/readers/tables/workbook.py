@@ -20,8 +20,8 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError
 
-from assets.ingest.readers.refusals import Unreadable
-from assets.ingest.readers.tables.sheet import (
+from arcuate.assets.ingest.readers.refusals import Unreadable
+from arcuate.assets.ingest.readers.tables.sheet import (
     CHUNK_ROWS,
     DAY_ZERO,
     MAX_TITLE_ROWS,

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ml import grid
-from ml.estimates import Estimates
+from arcuate.ml.geometry import grid
+from arcuate.ml.stats.estimates import Estimates
 
 COVERAGE = 0.9
 KNOTS = 24

@@ -15,9 +15,9 @@ import torch
 import xxhash
 from torch import nn
 
-from ml.errors import TrainingError
-from ml.hardware import device
-from ml.parallel import cores
+from arcuate.ml.training.errors import TrainingError
+from arcuate.ml.training.hardware import device
+from arcuate.ml.training.parallel import cores
 
 Weights = dict[str, torch.Tensor]
 _ONE_LEG_AT_A_TIME = threading.Lock()  # torch's random state and thread count belong to the whole process

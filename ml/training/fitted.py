@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from ml.training import State, Unit
+from arcuate.ml.training.loop import State, Unit
 
 
 @dataclass

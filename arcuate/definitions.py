@@ -5,12 +5,12 @@ from pathlib import Path
 
 import dagster as dg
 
-from assets.core.settings import load_settings
-from assets.publish.defs import STEPS, steps_for
-from assets.wiring.asset import as_asset
-from assets.wiring.resource import SiteResource
-from assets.wiring.sources import source_assets
-from pipelines.automation import exports_sensor, retraining_schedule
+from arcuate.assets.core.settings import load_settings
+from arcuate.assets.publish.defs import STEPS, steps_for
+from arcuate.assets.wiring.asset import as_asset
+from arcuate.assets.wiring.resource import SiteResource
+from arcuate.assets.wiring.sources import source_assets
+from arcuate.pipelines.automation import exports_sensor, retraining_schedule
 
 JOBS = {
     None: ("main", "Everything: exports in, trained models and metric tables out."),

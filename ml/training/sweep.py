@@ -6,9 +6,9 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from functools import partial
 from typing import Any, Protocol
 
-from ml.hardware import device
-from ml.parallel import cores, process_pool
-from ml.training import State, Unit, advance
+from arcuate.ml.training.hardware import device
+from arcuate.ml.training.loop import State, Unit, advance
+from arcuate.ml.training.parallel import cores, process_pool
 
 LEG_SECONDS = 20.0
 MAX_LOCAL_WORKERS = 16  # each holds a copy of the data

@@ -1,0 +1,1 @@
+"""The shapes of the eye: the visual field's grid, and the circle round the optic disc."""

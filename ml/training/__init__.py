@@ -1,0 +1,1 @@
+"""The training loop and the workers that run it, for any study."""
