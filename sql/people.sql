@@ -22,7 +22,9 @@ merged AS (
         min(split) AS split,
         min(birth_date) AS birth_date,
         -- Ages that disagree by years betray two people under one id, as two birth dates do.
-        coalesce(min(birth_date) < max(birth_date), false)
+        -- A year alone is read as its last day, and agrees with any day in it.
+        coalesce(year(min(birth_date)) < year(max(birth_date)), false)
+            OR count(DISTINCT birth_date) FILTER (strftime(birth_date, '%m%d') <> '1231') > 1
             OR coalesce(max(birth_year) - min(birth_year) > 2, false) AS has_two_births,
         -- Ids that the crosswalk links may each have their own issuer.
         CASE WHEN min(issuer) = max(issuer) AND patient_key NOT IN (FROM linked) THEN min(issuer) END AS issuer,

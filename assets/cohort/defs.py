@@ -62,7 +62,13 @@ def people(
         min_group_patients=run.settings.evaluation.min_group_patients,
         **tables,
     )
-    checks, notes = identities.checks(run, table, raw_diagnoses, raw_procedures)
+    checks, notes = identities.checks(
+        run,
+        table,
+        raw_diagnoses,
+        raw_procedures,
+        {"sap": raw_sap, "rnfl": raw_rnfl, "mrw": raw_mrw, "photos": raw_photos},
+    )
     return Output(table, checks, notes=notes)
 
 

@@ -13,10 +13,12 @@ from arcuate.assets.core.store import Check
 from arcuate.assets.ingest.cache.points import fetch
 from arcuate.ml.geometry import grid
 
-CLEARLY_BETTER_Z = 3.7  # one sound table in 3,000 whose fields have no shape at all, over the three ways to mirror
+# Sound fields that have a shape lie far below zero, so they need less margin than those that are only noise.
+CLEARLY_BETTER_Z, CLEARLY_BETTER_IN_NOISE_Z = 2.0, 4.0
+MIN_NEIGHBOUR_CORRELATION = 0.2
 RECORDS_A_PATIENT = 10  # the evidence is counted in patients, so a tenth of min_anatomy_records is enough
 MAX_FIELDS = 5000
-SHRINKAGE = 0.1  # of the covariance towards its diagonal, which a few dozen fields need
+SHRINKAGE = 0.3  # of the right eyes' covariance towards anatomy's, which a few dozen fields need
 
 _KEPT_XY = [grid.XY_24_2[place] for place in grid.KEPT]
 # Four points have their mirror image in the blind spot, whose values are not kept.
@@ -32,21 +34,45 @@ def _ways_to_mirror() -> list[list[int]]:
     return [[_KEPT_XY.index(way[place]) for place in _JUDGED] for way in ways]
 
 
-def mirroring_z(right_db: np.ndarray, left_db: np.ndarray, left_patients: np.ndarray) -> float:
-    """By how many standard errors, over patients, the left fields fit the right ones better when mirrored back."""
-    right_db = right_db[:, _JUDGED]
-    covariance = np.cov(right_db, rowvar=False)
-    shrunk = (1 - SHRINKAGE) * covariance + (SHRINKAGE * covariance.diagonal().mean() + 0.01) * np.eye(len(_JUDGED))
-    precision, mean_db = np.linalg.inv(shrunk), right_db.mean(0)
+def _shape(td_db: np.ndarray) -> np.ndarray:
+    """Each field less its general height, with deep defects damped so that no one of them decides."""
+    return np.arcsinh((td_db - np.quantile(td_db, 0.85, axis=1, keepdims=True)) / 4)
+
+
+def _anatomical_correlation() -> np.ndarray:
+    """Points move together if they are near, in one hemifield, and their fibres enter the disc side by side."""
+    x, y, entry_deg = grid.X_DEG[_JUDGED], grid.Y_DEG[_JUDGED], grid.ENTRY_ANGLE_DEG[_JUDGED]
+    apart_deg = np.hypot(x[:, None] - x, y[:, None] - y)
+    fibres_apart_deg = abs((entry_deg[:, None] - entry_deg + 180) % 360 - 180)
+    nearness = np.where(y[:, None] * y > 0, np.exp(-apart_deg / 25 - fibres_apart_deg / 40), 0)
+    return 0.3 + 0.55 * nearness + 0.15 * np.eye(len(_JUDGED))
+
+
+def _has_shape(td_db: np.ndarray) -> bool:
+    """Whether neighbours along a row move together, which mirroring leaves as it is."""
+    rows = [td_db[:, np.equal(grid.Y_DEG, y)] for y in np.unique(grid.Y_DEG)]
+    rows = [row - row.mean(0) for row in rows]
+    beside = sum(np.square(row[:, 1:-2] - row[:, 2:-1]).sum() for row in rows)
+    three_apart = sum(np.square(row[:, :-3] - row[:, 3:]).sum() for row in rows)
+    return bool(beside < (1 - MIN_NEIGHBOUR_CORRELATION) * three_apart)
+
+
+def seem_mirrored(right_db: np.ndarray, left_db: np.ndarray, left_patients: np.ndarray) -> bool:
+    """Whether the left fields fit the right ones better when mirrored back, by enough standard errors."""
+    right, left = _shape(right_db)[:, _JUDGED], _shape(left_db)
+    covariance = np.cov(right, rowvar=False)
+    expected = covariance.diagonal().mean() * _anatomical_correlation()
+    precision = np.linalg.inv((1 - SHRINKAGE) * covariance + SHRINKAGE * expected + 0.01 * np.eye(len(_JUDGED)))
+    typical = (1 - SHRINKAGE) * right.mean(0) + SHRINKAGE * right.mean()
 
     def misfit(places: list[int]) -> np.ndarray:
-        centred = left_db[:, places] - mean_db
-        return np.log1p(((centred @ precision) * centred).sum(1))  # on a log scale, so that no one deep defect decides
+        centred = left[:, places] - typical
+        return np.log1p(((centred @ precision) * centred).sum(1))
 
     owners = np.unique(left_patients, return_inverse=True)[1]
     gains = [np.bincount(owners, misfit(_JUDGED) - misfit(way)) / np.bincount(owners) for way in _ways_to_mirror()]
-    # The error is that under no difference, so that identical fields give no more than the root of their number.
-    return max(float(gain.sum() / (np.sqrt((gain**2).sum()) + 1e-9)) for gain in gains)
+    z = max(gain.mean() * np.sqrt(len(gain)) / (gain.std(ddof=1) + 1e-3) for gain in gains)
+    return bool(z > (CLEARLY_BETTER_Z if _has_shape(left) else CLEARLY_BETTER_IN_NOISE_Z))
 
 
 def field_direction(run: Run, fields: pa.Table) -> Check:
@@ -65,7 +91,7 @@ def field_direction(run: Run, fields: pa.Table) -> Check:
     right_db, mirrored = _deviations(run, right), []
     for name, group in groups.items():
         some = group.slice(0, MAX_FIELDS)
-        if mirroring_z(right_db, _deviations(run, some), np.asarray(some["patient_key"])) > CLEARLY_BETTER_Z:
+        if seem_mirrored(right_db, _deviations(run, some), np.asarray(some["patient_key"])):
             mirrored.append(name)
     if not mirrored:
         return Check("field_direction", True, "The left eyes' fields fit the right eyes' as they stand.")

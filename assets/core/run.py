@@ -98,7 +98,7 @@ class Run:
     def _list_version(self, name: str) -> str | None:
         path, key = self.site.root / name, self.site.private / "pseudonym.key"
         if not os.path.lexists(path):
-            return None
+            return fingerprint(misnamed) if (misnamed := self.site.lookalikes(name)) else None
         try:  # keyed, since a plain hash of a short list would give its ids away
             return hashlib.blake2b(path.read_bytes(), key=key.read_bytes().strip()[:64], digest_size=8).hexdigest()
         except OSError:  # there is no key yet, or reading the list will say what is wrong with it

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import secrets
 import sys
 from collections.abc import Iterator
@@ -95,6 +96,14 @@ class Site:
 
     def settings(self) -> Settings:
         return load_settings(self.root / "arcuate.toml")
+
+    def lookalikes(self, name: str) -> list[str]:
+        """If one of the user's lists is absent, the files that seem meant for it: in another case, format or folder."""
+        if os.path.lexists(self.root / name):
+            return []
+        meant = re.compile(rf"{Path(name).stem}(\.(csv|txt|tsv|xlsx?))+", re.IGNORECASE)
+        paths = (path for folder in (self.private, self.root) for path in folder.glob("*"))
+        return sorted(str(path.relative_to(self.root)) for path in paths if meant.fullmatch(path.name))
 
     def close_to_others(self) -> None:
         """Make the output folders, and keep all that this process writes from other users."""

@@ -13,6 +13,8 @@ from arcuate.assets.ingest.checks.plausible import eye_balance
 from arcuate.assets.ingest.checks.readable import SHOWN, readable
 from arcuate.assets.ingest.checks.words import words_known
 from arcuate.assets.ingest.feed import Feed
+from arcuate.assets.ingest.identity import list_memory
+from arcuate.assets.ingest.identity.spoiled import loose
 from arcuate.assets.ingest.parsing.schemas import RAW, TEST_FEEDS
 
 
@@ -21,6 +23,10 @@ def raw_table(run: Run, name: str) -> Output:
     parsed = feed.read()
     accounts = parsed.accounts.values()
     withdrawn = sum(account.withdrawn for account in accounts)
+    list_memory.require_as_many_dropped(run, "withdrawn", name, withdrawn)
+    matched = {mark for account in accounts for mark in account.withdrawal_marks}
+    ids = feed.resolver.withdrawn_ids
+    list_memory.remember_withdrawn(run, (loose(one) for one in ids if feed.resolver.withdrawal_mark(one) in matched))
     counted = pa.table({"set_aside": pa.repeat("withdrawn", withdrawn)})
     table = pa.concat_tables(conform(part, RAW[name]) for part in (feed.resolver.admit(parsed.records), counted))
     kept = table.filter(table["set_aside"].is_null())

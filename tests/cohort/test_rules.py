@@ -126,6 +126,8 @@ def test_an_unreadable_code_excludes_its_patient(registry):
         ("patient_id,code\n001,H40.9\ncode,patient_id\nH46.9,001\n", "a second, different header"),
         ("patient_id,code\n001,H46.9\npatient_id,code,eye\n002,H40.9,OD\n", "a second, different header"),
         ("patient_id,code,comorbidity\n001,H40.9,H46.9\n", "code_columns"),
+        ('patient_id,code,problems\n001,H40.9,"E11.9; 37730"\n', "code_columns"),
+        ("943 476 1202,H46.9\npatient_id,code\n001,H40.9\n", "above the header"),
         ("001,H46.9\npatient_id,code\n001,H40.9\n", "above the header"),
         ("patient_id,code\n001,H40.9\n1e+00,H46.9\n", "scientific notation"),
         ("patient_id,code\n001,H40.9\n0-01,H46.9\n", "punctuation"),

@@ -213,7 +213,10 @@ def test_the_feeds_table_accounts_for_every_row_and_file(registry):
     }
 
 
-@pytest.mark.parametrize("title", ["Export 2020", "Generated:,2020-06-15", "Rows,120", "2020-06-15,Clinic export"])
+@pytest.mark.parametrize(
+    "title",
+    ["Export 2020", "Generated:,2020-06-15", "Rows,120", "Site,12345", "Q1-2024,Rims", "2020-06-15,Clinic export"],
+)
 def test_records_above_the_header_are_counted_and_titles_are_not(registry, title):
     path = registry.write("mrw", [rim_row(name) for name in [*IDS, "zed"]])
     header, *rows = path.read_text().splitlines()
@@ -223,7 +226,9 @@ def test_records_above_the_header_are_counted_and_titles_are_not(registry, title
     assert table.rows == 7 and "above the header" in check_of(table, "readable").message
 
 
-@pytest.mark.parametrize("name", ["many.xml", "many.zip", "table.zip", "many.7z", "table.xls", "table"])
+@pytest.mark.parametrize(
+    "name", ["many.xml", "many.zip", "table.zip", "many.7z", "table.xls", "table.csv.gpg", "table"]
+)
 def test_an_unreadable_file_of_many_records_cannot_pass_as_one(registry, name):
     table = registry.write("sap", [field_row(f"p{number}") for number in range(100)]).read_bytes()
     xml, path = formats.hfa_xml([full_field(patient, "OD") for patient in IDS * 3]), registry.path(f"sap/{name}")
@@ -244,6 +249,17 @@ def test_one_damaged_field_among_many_is_one_record(registry):
     table = raw(registry.site, "sap")
     table.require_sound()
     assert table.facts["unreadable"] == 1
+
+
+def test_codes_are_picked_out_of_a_column_of_descriptions(registry):
+    rows = [
+        "patient_id,code,secondary_diagnosis",
+        "a,H40.9,H46.9 - Optic neuritis",
+        "b,H40.9,Cataract",
+        "c,H40.9,H25.1",
+    ]
+    registry.path("diagnoses/a.csv").write_text("\n".join(rows))
+    assert parsed(registry.site, "diagnoses")["code"].to_pylist() == ["H409", "H469", "H409", "H409", "H251"]
 
 
 @pytest.mark.parametrize(

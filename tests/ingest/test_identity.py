@@ -29,6 +29,9 @@ def people(site, **options):
     ("text", "message"),
     [
         ("0012345\n0067890\npatient_id\n", "above the header"),
+        ("RJ 1201\npatient_id\n0012345\n0067890\n", "above the header"),
+        ("Withdrawn 0055555\npatient_id\n0012345\n0067890\n", "above the header"),
+        ("patient_id,\n0012345,0055555\n0067890,\n", "no heading"),
         ("0012345\n0067890\n", "header patient_id"),
         ("patient_id\n0012345\n", "lost 1 of the 2 entries"),
         ("patient_id\n", "lost 2 of the 2"),
@@ -38,7 +41,7 @@ def people(site, **options):
 )
 def test_a_list_that_was_sorted_or_cut_readmits_nobody(site, text, message):
     path = site / "private/withdrawn.csv"
-    path.write_text("Withdrawn by letter\npatient_id\n0012345\n0067890\n")
+    path.write_text("Withdrawn by letter, 3 May 2024\npatient_id\n0012345\n0067890\n")
     people(site)
     path.unlink() if text is None else path.write_text(text)
     for _ in range(2):
@@ -86,7 +89,20 @@ def test_an_edit_that_keeps_size_and_time_is_seen(site):
     assert len(published(site, "field_pairs")) == 2
 
 
-@pytest.mark.parametrize("entry", ["0012345 (by phone)", "MRN 0012345", "001-2345", "OO12345", "ab1001", "1001", "KEY"])
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "0012345 (by phone)",
+        "MRN 0012345",
+        "001-2345",
+        "OO12345",
+        "ab1001",
+        "1001",
+        "AB-1001_phoned2024",
+        "Doe-0012345-24",
+        "KEY",
+    ],
+)
 @pytest.mark.parametrize("name", ["withdrawn", "excluded"])
 def test_an_entry_that_looks_like_a_spoiled_id_stops_the_run_until_it_is_mended(registry, site, name, entry):
     entry = key_of(site)(IDS[0]) if entry == "KEY" else entry
@@ -98,10 +114,38 @@ def test_an_entry_that_looks_like_a_spoiled_id_stops_the_run_until_it_is_mended(
     assert registry.paired_ids(IDS) == IDS[1:]
 
 
+def test_a_withdrawal_is_remembered_though_its_run_failed(registry, site):
+    registry.private("withdrawn", [{"patient_id": IDS[0]}])
+    broken = registry.write("mrw", [rim_row(date="01/02/2020")])
+    with pytest.raises(ArcuateError, match="date_order"):
+        people(site)
+    broken.unlink()
+    (site / "private/withdrawn.csv").write_text("")
+    with pytest.raises(ArcuateError, match="has lost 1"):
+        people(site)
+
+
+@pytest.mark.parametrize("name", ["private/Withdrawn.csv", "private/withdrawn.csv.txt", "withdrawn.xlsx"])
+def test_a_list_under_a_near_name_stops_the_run(site, name):
+    people(site)
+    (site / name).write_text(f"patient_id\n{IDS[0]}")
+    with pytest.raises(ArcuateError, match=f"{name} is not read"):
+        people(site)
+
+
+def test_a_manual_exclusion_that_fits_no_test_is_reported(registry, site):
+    registry.private(
+        "excluded", [{"patient_id": IDS[0], "reason": "lid", "date": day} for day in ("2020-06-15", "2020-06-16")]
+    )
+    build(site)
+    assert "fit none of their patient&#39;s tests, from row 3" in (site / "reports/index.html").read_text()
+
+
 def test_ids_that_are_merely_alike_are_not_spoiled():
     known = KnownIds(["12-3", "A1234", "100000", "1234567890123456"])
     assert not [*known.meant_by("1-24"), *known.like("1-23"), *known.meant_by("B1234"), *known.meant_by("100001")]
     assert [*known.like("1e5"), *known.like("1234567890123450")] == ["100000", "1234567890123456"]
+    assert list(known.like("A001234")) == ["A1234"]
 
 
 def test_a_withdrawn_id_leaves_every_cache_even_as_a_files_name(registry):
@@ -137,7 +181,7 @@ def test_a_withdrawn_id_leaves_every_cache_even_as_a_files_name(registry):
     assert "name nobody" not in (site / "reports/index.html").read_text()
 
 
-@pytest.mark.parametrize("later", ["12345", "012345.0", "001-2345"])
+@pytest.mark.parametrize("later", ["12345", "012345.0", "001-2345", "MRN0012345"])
 def test_without_a_patients_feed_two_spellings_of_an_id_stop_the_run(registry, later):
     registry.write("sap/2019.csv", [field_row(IDS[0], age=60)])
     registry.write("sap/2020.csv", [field_row(later, age=60)])
@@ -148,7 +192,7 @@ def test_without_a_patients_feed_two_spellings_of_an_id_stop_the_run(registry, l
     assert len(stored(registry.site, "people")) == 1
 
 
-@pytest.mark.parametrize(("born", "is_one_person"), [("1950-03-04", True), ("1961-07-08", False)])
+@pytest.mark.parametrize(("born", "is_one_person"), [("1950-03-04", True), ("1950", True), ("1961-07-08", False)])
 def test_listed_ids_that_differ_in_zeros_are_told_apart_by_birth(registry, born, is_one_person):
     registry.write(
         "patients", [{"patient_id": "012", "birth_date": "1950-03-04"}, {"patient_id": "12", "birth_date": born}]

@@ -125,6 +125,7 @@ def test_a_two_digit_birth_year_is_not_guessed(registry):
         ({"md": -91}, "md_db is impossible"),
         ({"fixation_losses": "14-Mar"}, "turned into a date"),
         ({"fixation_losses": "43904"}, "turned into a date"),
+        ({"patient_id": "12,000"}, "thousands separator"),
         ({"eye": ""}, "eye is empty"),
         ({"date": "2020-02-30"}, "not a day of the calendar"),
         ({"td_9": "x"}, "a td point is not a number"),
@@ -173,10 +174,29 @@ def test_too_many_bad_rows_in_one_file_stop_the_run(registry):
 def test_one_bad_file_is_counted_but_a_large_broken_table_stops_the_run(registry):
     registry.write("mrw/good.csv", [rim_row(f"p{n}") for n in range(200)])
     registry.path("mrw/broken.parquet").write_bytes(b"PAR1")
-    registry.path("mrw/link.csv").symlink_to("nowhere")
-    assert verdict(registry, "mrw").passed and raw(registry.site, "mrw").facts["unreadable"] == 2
+    assert verdict(registry, "mrw").passed and raw(registry.site, "mrw").facts["unreadable"] == 1
     registry.path("mrw/broken.parquet").write_bytes(b"PAR1" * 5000)
     assert not verdict(registry, "mrw").passed
+
+
+@pytest.mark.parametrize("name", ["link.csv", "2021"])
+def test_a_link_to_nowhere_may_hide_any_number_of_records(registry, name):
+    registry.write("mrw", [rim_row(f"p{n}") for n in range(200)])
+    registry.path(f"mrw/{name}").symlink_to("unmounted")
+    assert "a link leads nowhere" in verdict(registry, "mrw").message
+
+
+def test_a_ragged_row_does_not_sway_the_files_units(registry):
+    path = registry.write("sap", [field_row(f"p{n}") for n in range(30)])
+    path.write_text(path.read_text().replace("1/14", "1,14", 1))
+    assert verdict(registry, "sap").passed
+
+
+def test_a_file_name_keeps_its_letters(registry):
+    name = "Mu\u0308ller N\u00ba 1.png"
+    picture(0).save(registry.path(f"photos/{name}"))
+    registry.write("photos", [{"patient_id": "a", "eye": "OD", "date": "2020-06-15", "file": name}])
+    assert parsed(registry.site, "photos")["problem"].to_pylist() == [None]
 
 
 def test_the_wrong_unit_fails_the_expectations(registry):

@@ -19,6 +19,7 @@ SECTORS_UM = {"t": 70, "ts": 128, "ns": 112, "n": 81, "ni": 110, "ti": 149}
         ({"AcquisitionDateTime": "202006011030-0500"}, 1, 37800),
         ({"AcquisitionDateTime": "20200601+0100"}, 1, None),
         ({"AcquisitionDateTime": "202006", "AcquisitionDate": "20200602", "StudyDate": "20200603"}, 2, None),
+        ({"AcquisitionDateTime": "00000000000000", "StudyDate": "20200603"}, 3, None),
         ({"StudyDate": "2020.06.03", "ImageType": ["ORIGINAL", "PRIMARY"]}, 3, None),
         ({"ImageType": ["ORIGINAL", "PRIMARY"], "ContentTime": "10"}, 4, 36000),
         ({"ImageType": ["DERIVED", "SECONDARY"]}, None, None),
@@ -67,7 +68,7 @@ def test_the_coordinates_of_a_30_2_need_the_setting_and_another_grid_is_another_
     assert parsed(registry.site, "sap")["pattern"].to_pylist() == ["30-2", "other"]
 
 
-@pytest.mark.parametrize("blind_spot", ["", 0])
+@pytest.mark.parametrize("blind_spot", ["", 0, 21, 100])
 def test_a_few_mirrored_left_eyes_of_deviations_stop_the_run(registry, blind_spot):
     rows = [field_row(f"p{n}", "OS", td_26=blind_spot, td_35=blind_spot, td_20=-3) for n in range(3)]
     mirrored = [row | {f"td_{n}": row[f"td_{m + 1}"] for n, m in enumerate(grid.MIRRORED_24_2, 1)} for row in rows]
@@ -77,6 +78,12 @@ def test_a_few_mirrored_left_eyes_of_deviations_stop_the_run(registry, blind_spo
     )
     registry.settings('[exports.sap]\nleft_eyes = "as_seen"')
     assert deviations(registry)[:3].tolist() == [[row[f"td_{n}"] for n in grid.POINTS] for row in rows]
+
+
+def test_a_nasal_defect_of_zero_decibels_is_no_blind_spot(registry):
+    narrow = {name: value for name, value in field_row().items() if not name.startswith("td_")}
+    registry.write("sap", [narrow | {f"sens_{n}": 0 if n in (19, 20, 28, 29, 35) else 28 for n in range(1, 55)}] * 3)
+    assert check_of(raw(registry.site, "sap"), "readable").passed
 
 
 def sector_row(patient_id, layout, **changes):

@@ -57,6 +57,13 @@ def test_a_slip_in_the_words_is_named(registry, words, message):
         raw(registry.site, "patients")
 
 
+def test_a_strategy_in_the_patterns_name_counts(registry):
+    registry.patients(["p1"])
+    names = ["SS-24-2 Thr", "FT-24-2 Thr", "SSW-24-2 Thr", "24-2 SITA Faster"]
+    registry.write("sap", [field_row(pattern=name, fixation_losses="0/0") for name in names])
+    assert registry.exclusions("field_sap") == ["reliability_unknown", "field_type", "field_type", None]
+
+
 def test_omops_concepts_come_first_and_its_source_values_fill_their_gaps(registry):
     rows = [(8532, "2", 38003599, "x"), (0, "M", 2100000001, "Asian"), (0, "", 0, "")]
     names = ("gender_concept_id", "gender_source_value", "race_concept_id", "race_source_value")
@@ -78,6 +85,7 @@ def test_only_a_single_colour_fundus_photograph_counts(registry):
         "4-unknown": {"ImageType": ["ORIGINAL", "PRIMARY", "", "VENDOR X"]},
         "5-ultrasound": {"Modality": "US", "ImageLaterality": ""},
         "6-laser": {"AcquisitionDeviceTypeCodeSequence": [formats.item(CodeValue="392001008")]},
+        "7-dye": {"ContrastBolusAgentSequence": [formats.item(CodeMeaning="Fluorescein")]},
         "7-frames": {"NumberOfFrames": 2},
     }
     for name, tags in kinds.items():
@@ -89,7 +97,7 @@ def test_only_a_single_colour_fundus_photograph_counts(registry):
     registry.write(
         "photos", [{"patient_id": "a", "eye": "OD", "date": "2020-06-15", "file": f"{m}.jpg"} for m in ("L", "RGB")]
     )
-    assert registry.exclusions("photo_images") == [None] * 2 + ["photo_type"] * 8
+    assert registry.exclusions("photo_images") == [None] * 2 + ["photo_type"] * 9
     assert raw(registry.site, "photos").facts["unreadable"] == 0
 
 

@@ -70,8 +70,10 @@ def test_a_cached_misreading_is_read_again(released, tmp_path, name, study, pair
     assert (misread, len(published(site, f"{study}_pairs"))) == pairs
 
 
-def test_a_list_emptied_at_the_upgrade_is_noticed(released, edge):
-    write_csv(edge / "private/withdrawn.csv", [{"patient_id": "004100001"}])
+@pytest.mark.parametrize("name", ["withdrawn", "excluded"])
+def test_a_list_cut_at_the_upgrade_is_noticed(released, edge, name):
+    entries = [{"patient_id": patient, "reason": "asked"} for patient in ("004100001", "004100002")]
+    write_csv(edge / f"private/{name}.csv", entries)
     released("run", edge, "--only", "cohort")
-    (edge / "private/withdrawn.csv").write_text("")
+    write_csv(edge / f"private/{name}.csv", entries[:1])
     assert "--accept-shrink" in cli("run", edge, "--only", "cohort", ok=False)

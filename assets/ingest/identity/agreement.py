@@ -61,7 +61,11 @@ class ExportedIds:
         """Two spellings that both enter the cohort would put one person in two splits."""
 
         def are_born_apart(first: str, second: str) -> bool:
-            return len({self.birth_dates.get(first), self.birth_dates.get(second)} - {None}) == 2
+            days = [self.birth_dates.get(first, ""), self.birth_dates.get(second, "")]
+            if not all(days):
+                return False
+            is_rough = any(day.endswith(("-01", "-28", "-29", "-30", "-31")) for day in days)  # a year or a month alone
+            return days[0][:4] != days[1][:4] if is_rough else days[0] != days[1]
 
         twins = [
             (given, known)
@@ -119,7 +123,7 @@ class ExportedIds:
 def _verdict(name: str, twins: list[tuple[str, str]], fault: str, cure: str) -> Check:
     if not twins:
         return Check(name, True, f"No {fault}.")
-    detail = "\n".join(f'"{given}" is like "{known}".' for given, known in twins[:SHOWN])
+    detail = "\n".join(f'"{given}" is like "{known}".' for given, known in list(dict.fromkeys(twins))[:SHOWN])
     return Check(name, False, f"{len(dict(twins)):,} {fault}. {cure} {_IF_DISTINCT}", detail=detail)
 
 

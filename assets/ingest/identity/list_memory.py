@@ -13,34 +13,58 @@ from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.files import read_json, write_json
 from arcuate.assets.core.run import USER_LISTS, Run
 
+_CURE = "Restore it. If this is meant, run with --accept-shrink."
+_COMPLETE = "is_complete"  # in lists.json, once every list has been remembered
+_REASONS = {"withdrawn": "withdrawn", "excluded": "manual_review"}  # each list's step in the attrition table
+
 
 def _path(run: Run) -> Path:
     return run.site.private / "lists.json"
 
 
+def _marks(run: Run, name: str, entries: Iterable[object]) -> set[str]:
+    key = run.site.key()
+    return {hashlib.blake2b(f"{name}:{entry}".encode(), key=key, digest_size=8).hexdigest() for entry in entries}
+
+
 def require_no_loss(run: Run, name: str, entries: Iterable[object]) -> None:
     """Stop unless the list still has all that it had, or the loss has been accepted."""
-    key = run.site.key()
-    marks = {hashlib.blake2b(f"{name}:{entry}".encode(), key=key, digest_size=8).hexdigest() for entry in entries}
+    marks = _marks(run, name, entries)
     run.shared.setdefault("list_entries", {})[name] = sorted(marks)
-    remembered = read_json(_path(run), {}).get(name)
-    if remembered is None and name == "withdrawn" and not marks and _has_dropped_records(run):
-        loss = "is empty or gone, but the last run dropped records for it"
-    elif lost := set(remembered or ()) - marks:
-        loss = f"has lost {len(lost):,} of the {len(remembered):,} entries that it had at the last run"
-    else:
+    remembered = read_json(_path(run), {}).get(name, [])
+    if (lost := set(remembered) - marks) and not run.accept_shrink:
+        raise ArcuateError(
+            f"{USER_LISTS[name]} has lost {len(lost):,} of the {len(remembered):,} entries that it had at the last run. "
+            + _CURE
+        )
+
+
+def require_as_many_dropped(run: Run, name: str, feed: str, dropped: int) -> None:
+    """With no memory of a list, as in a site of format 1, go by what it dropped at the last publication."""
+    attrition = run.site.warehouse / "tables" / "attrition.parquet"
+    if run.accept_shrink or _COMPLETE in read_json(_path(run), {}) or not attrition.exists():
         return
-    if not run.accept_shrink:
-        raise ArcuateError(f"{USER_LISTS[name]} {loss}. Restore it. If this is meant, run with --accept-shrink.")
+    steps = [
+        row
+        for row in pq.ParquetFile(attrition).read().to_pylist()
+        if (row["feed"], row["reason"]) == (feed, _REASONS[name])
+    ]
+    if steps and dropped < (before := min(row["records_in"] - row["records_out"] for row in steps)):
+        raise ArcuateError(
+            f"{USER_LISTS[name]} dropped {before:,} {feed} records at the last run, and now drops {dropped:,}. {_CURE}"
+        )
 
 
-def _has_dropped_records(run: Run) -> bool:
-    feeds = run.site.warehouse / "tables" / "feeds.parquet"
-    return feeds.exists() and any(pq.ParquetFile(feeds).read(["withdrawn"])["withdrawn"].to_pylist())
+def remember_withdrawn(run: Run, ids: Iterable[str]) -> None:
+    """Keep withdrawals as soon as they have dropped a record, even if the run goes on to fail."""
+    before = read_json(_path(run), {})
+    marks = sorted({*before.get("withdrawn", ()), *_marks(run, "withdrawn", ids)})
+    if not run.is_trial and marks != before.get("withdrawn", []):
+        write_json(_path(run), before | {"withdrawn": marks})
 
 
 def remember(run: Run) -> None:
     """Keep the lists that this run has read, for the next to be held against."""
     before = read_json(_path(run), {})
-    if not run.is_trial and (now := before | run.shared["list_entries"]) != before:
+    if not run.is_trial and (now := before | run.shared["list_entries"] | {_COMPLETE: True}) != before:
         write_json(_path(run), now)

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.run import USER_LISTS
 from arcuate.assets.core.settings import FeedSettings
 from arcuate.assets.core.site import Site
-from arcuate.assets.ingest.parsing import layout, sheets
+from arcuate.assets.ingest.parsing import layout, sheets, titles
 from arcuate.assets.ingest.parsing.batch import Batch, FileAccount
 from arcuate.assets.ingest.parsing.column_names import LIST_COLUMNS
 from arcuate.assets.ingest.parsing.columns import TextColumns
@@ -25,6 +26,8 @@ def read_list(
     """A list's entries, as `values` parses them, with their `row`. An absent list has none."""
     shown, options = USER_LISTS[name], ParseOptions(name, FeedSettings(), needs_birth=False)
     path = site.root / shown if os.path.lexists(site.root / shown) else default
+    if misnamed := site.lookalikes(shown):
+        raise ArcuateError(f"{misnamed[0]} is not read, and {shown} is not there. Save it as that, or move it away.")
     if path and not path.exists():
         raise ArcuateError(f"{shown} is a link to a file that is not there. Mend the link, or mount its drive.")
     try:
@@ -45,9 +48,16 @@ def read_list(
 def _batches(path: Path, shown: str, options: ParseOptions) -> list[Batch]:
     (sheet,) = sheets.read_sheets(path, options)
     found = layout.match(sheet.header, options)
-    if above := sheets.rows_above_header(sheet, found, options):
+    if above := titles.records_above_header(sheet, found, options.feed):
         raise ArcuateError(
             f"{shown}, row {above[0]}: an entry stands above the header, as sorting the file leaves it. "
             "Move the header to the top."
         )
-    return list(sheets.batches(sheet, found, shown, options, FileAccount()))
+    found.spare = {
+        f"unnamed {place}": place for place, heading in enumerate(sheet.header) if not heading.strip() and place
+    }
+    batches = list(sheets.batches(sheet, found, shown, options, FileAccount()))
+    for batch in batches:
+        for name in found.spare:
+            batch.flag(pc.match_substring_regex(batch.cells[name], r"\d"), "a cell has no heading; give each id a row")
+    return batches

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 SPREADSHEET_DIGITS = 15  # it writes zeros for any more
+MIN_ID_INSIDE_ENTRY = 4
 _LOOK_ALIKES = str.maketrans("oil", "011")
 
 
@@ -23,9 +24,21 @@ def _bare(source_id: str) -> str:
     return loose(source_id if source_id.isalnum() else "".join(_pieces(source_id)))
 
 
+def _unpadded(source_id: str) -> str:
+    """The id without a label before it, or the zeros that pad any of its numbers: H001201 is H1201."""
+    return re.sub(r"^mrn\W*(?=\d)|(?<!\d)0+(?=\d)", "", source_id.lower()).lstrip("0")
+
+
 def _as_typed(source_id: str) -> str:
-    """The id with the zeros of every number dropped, and with letters that look like digits made those."""
-    return re.sub(r"(?<!\d)0+", "", _bare(source_id).translate(_LOOK_ALIKES))
+    """The bare id, with letters that look like digits made those."""
+    return _unpadded(_bare(source_id).translate(_LOOK_ALIKES))
+
+
+def _stretches(entry: str) -> Iterator[str]:
+    """Each run of an entry's words and numbers, any of which may be an id with a note round it."""
+    pieces = re.findall(r"[^\W\d_]+|\d+", entry)
+    for first in range(len(pieces)):
+        yield from ("".join(pieces[first:last]) for last in range(first + 1, len(pieces) + 1))
 
 
 def _digits(source_id: str) -> str:
@@ -48,6 +61,7 @@ class KnownIds:
                 own, other = _pieces(source_id), _pieces(known)
                 if own == other or len(own) == 1 or len(other) == 1:  # 1-23 is not 12-3
                     yield known
+        yield from (known for known in self._by_unpadded.get(_unpadded(source_id), ()) if known != source_id)
         if number := re.fullmatch(r"([1-9])e(\d\d?)", source_id.lower()):
             yield from self._by_bare.get(number[1] + "0" * int(number[2]), ())
         digits = loose(source_id)
@@ -59,6 +73,9 @@ class KnownIds:
         yield from self.like(entry)
         for word in {*re.split(r"[\s,;:|()\[\]/]+", entry), *re.split(r"\W+", entry)[:1]} - {"", entry}:
             yield from self._by_bare.get(_bare(word), ())
+        for stretch in _stretches(entry):
+            found = self._by_bare.get(_bare(stretch), ())
+            yield from (known for known in found if len(known) >= MIN_ID_INSIDE_ENTRY and known != entry)
         yield from self._by_typed.get(_as_typed(entry), ())
         if digits := _digits(entry):
             yield from (known for known in self._by_digits.get(digits, ()) if known.isdecimal() or entry.isdecimal())
@@ -70,6 +87,10 @@ class KnownIds:
     @cached_property
     def _by_start(self) -> dict[str, list[str]]:
         return self._index(lambda known: self._start(loose(known)))
+
+    @cached_property
+    def _by_unpadded(self) -> dict[str, list[str]]:
+        return self._index(_unpadded)
 
     @cached_property
     def _by_typed(self) -> dict[str, list[str]]:

@@ -10,7 +10,6 @@ from arcuate.assets.core.schema import TEXT
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.ingest.parsing.files import ParsedFiles
 from arcuate.assets.ingest.parsing.schemas import TEST_FEEDS
-from arcuate.assets.ingest.sources.files import is_table
 
 
 def without_withdrawn(parsed: ParsedFiles, feed: str, resolver: IdentityResolver) -> ParsedFiles:
@@ -25,7 +24,7 @@ def without_withdrawn(parsed: ParsedFiles, feed: str, resolver: IdentityResolver
     if feed in TEST_FEEDS:  # a damaged file shows whose it is only by its name, which must leave the caches too
         has_no_id = records["patient_id"].is_null()
         names = pc.unique(records["file"].filter(has_no_id)).to_pylist()
-        theirs = [name for name in names if not is_table(name) and resolver.is_named_for_withdrawn(name)]
+        theirs = [name for name in names if resolver.is_named_for_withdrawn(name)]
         is_dropped = pc.or_(is_dropped, pc.and_(has_no_id, pc.is_in(records["file"], pa.array(theirs, TEXT))))
     accounts = dict(parsed.accounts)
     for name, count in Counter(records["file"].filter(is_dropped).to_pylist()).items():

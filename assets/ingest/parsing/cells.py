@@ -31,6 +31,11 @@ def trimmed(text: str) -> str:
     return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] == '"' else text
 
 
+def as_file_name(text: str) -> str:
+    """Trimmed, but with every letter as it is on disk."""
+    return trimmed(text) if text.isascii() else text.strip().strip('"\ufeff')
+
+
 @lru_cache(maxsize=4096)
 def squashed(text: str) -> str:
     """Lower case with letters and digits only: how headers and words are compared."""
@@ -40,11 +45,11 @@ def squashed(text: str) -> str:
 class Distinct:
     """A column as its distinct texts, so that each is parsed once however many rows hold it."""
 
-    def __init__(self, column: pa.Array | pa.ChunkedArray) -> None:
+    def __init__(self, column: pa.Array | pa.ChunkedArray, tidy: Callable[[str], str] = trimmed) -> None:
         column = column.cast(pa.binary())
         distinct = pc.unique(column)
         self.places: np.ndarray = np.asarray(pc.index_in(column, distinct))
-        texts = (trimmed((raw or b"").decode(errors="replace")) for raw in distinct.to_pylist())
+        texts = (tidy((raw or b"").decode(errors="replace")) for raw in distinct.to_pylist())
         self.texts = [None if text.lower() in MISSING else text for text in texts]
 
     def parse(self, parser: Callable[[str], Any], type_: pa.DataType) -> tuple[pa.Array, dict[int, Unreadable]]:
@@ -109,6 +114,8 @@ def patient_id(text: str) -> str:
     # R writes 100000 as 1e+05, and a spreadsheet writes 123456789012 as 1.23457E+11. Which digits went is unknown.
     if re.fullmatch(r"-?\d+([.,]\d+e\+?|e\+)\d+", text, re.IGNORECASE):
         raise Unreadable("was turned into scientific notation; export the column as text")
+    if re.fullmatch(r"\d{1,3}[.,]000", text):
+        raise Unreadable("may have a thousands separator or decimals; export the column as text")
     if "\ufffd" in text or not text.isprintable() or len(text) > 128:
         raise Unreadable("is too long or has characters that cannot be read; save the file as UTF-8")
     return match[1] if (match := re.fullmatch(r"(\d+)[.,]0+", text)) else text

@@ -1,6 +1,8 @@
 """The rows of a table of diagnoses or procedures, as one record for each code in any of its columns."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +19,13 @@ UNREADABLE_CODE = (
 )
 SAMPLED_CELLS = 1000
 _CODES = pa.list_(pa.struct({"system": TEXT, "code": TEXT}))
+_NEVER_OF_CODES = re.compile("zip|post|date|name|desc|(id|no|number)$")
 # Shapes that a postcode, a ward or a price seldom has.
 _SURELY_A_CODE = {
-    "diagnoses": r"[A-Z]\d\d\.\d\w*|H[0-5]\d\d\w*|3(6\d|77)\.\d\d?",
-    "procedures": r"6[5-8]\d{3}(\W?\w\w)?",
+    "diagnoses": re.compile(
+        r"(?<![\w.])([A-Z]\d\d\.\d\w*|H[0-5]\d\d\w*|H4[06]|G35|3(?:6\d|77)(?:\.\d\d?|\d\d))(?![\w.]\w)"
+    ),
+    "procedures": re.compile(r"(?<![\w.])(6[5-8]\d{3})(?![\d.])"),
 }
 
 
@@ -28,8 +33,8 @@ def code_records(columns: TextColumns, layout: Layout) -> pa.Table:
     """Each code's `place` among the rows, `system`, `code` and `eye`. A row without a code has one empty record."""
     feed, found = columns.options.feed, []
     row_eyes = columns.word("eye")
-    for name in ("code", *_further_columns(columns, layout)):
-        in_cells = columns.distinct(name).parse(lambda cell: codes.codes_in(cell, feed), _CODES)[0]
+    for name, read in ({"code": codes.codes_in} | _further_columns(columns, layout)).items():
+        in_cells = columns.distinct(name).parse(partial(read, feed=feed), _CODES)[0]
         places, listed = pc.list_parent_indices(in_cells), in_cells.flatten()
         eyes = _eyes_beside(name, columns, layout)
         found.append(_records(places, listed.field("system"), listed.field("code"), row_eyes if eyes is None else eyes))
@@ -70,22 +75,27 @@ def _eyes_beside(name: str, columns: TextColumns, layout: Layout) -> pa.Array | 
     return None
 
 
-def _further_columns(columns: TextColumns, layout: Layout) -> list[str]:
-    """The columns of codes beyond the first. Codes under a heading that does not say so stop the run."""
-    options = columns.options
+def _codes_among_words(cell: str, feed: str) -> list[codes.Code]:
+    """The codes in a cell that may also hold a description, or a code of the hospital's own."""
+    return codes.codes_in(" ".join(found), feed) if (found := _SURELY_A_CODE[feed].findall(cell.upper())) else []
+
+
+def _further_columns(columns: TextColumns, layout: Layout) -> dict[str, Callable[..., list[codes.Code]]]:
+    """The columns of codes beyond the first, each with its reader. Codes under another heading stop the run."""
+    options, feed = columns.options, columns.options.feed
     if options.settings.code_columns is not None:
         named = set(map(cells.squashed, options.settings.code_columns))
-        return [name for name in layout.spare if _heading(name, layout) in named]
-    stem, further = _heading("code", layout).rstrip("0123456789"), []
+        return {name: codes.codes_in for name in layout.spare if _heading(name, layout) in named}
+    stem, further = _heading("code", layout).rstrip("0123456789"), {}
     for name in layout.spare:
         heading, sample = _heading(name, layout), _some_cells(columns.cells[name])
-        is_next_in_series = heading.rstrip("0123456789") == stem
-        if is_next_in_series or (is_code_heading(heading, options.feed) and re.search(r"code.*\d", heading)):
-            further.append(name)
-        elif is_code_heading(heading, options.feed):  # "diagnosis" may as well hold a description
-            if any(all(code.system for code in codes.codes_in(cell, options.feed)) for cell in sample):
-                further.append(name)
-        elif _holds_codes(sample, options.feed) and not re.search("zip|post|id$", heading):
+        if heading.rstrip("0123456789") == stem:
+            further[name] = codes.codes_in
+        elif is_code_heading(heading, feed):  # "diagnosis" may as well hold descriptions
+            only_codes = [cell for cell in sample if all(code.system for code in codes.codes_in(cell, feed))]
+            is_of_codes = re.search(r"code.*\d", heading) or len(only_codes) > len(sample) / 2
+            further[name] = codes.codes_in if is_of_codes else _codes_among_words
+        elif _holds_codes(sample, feed) and not _NEVER_OF_CODES.search(heading):
             raise NeedsSetting(
                 f"column {layout.spare[name] + 1} seems to hold codes too, and its heading does not say so.\n"
                 + options.cure('code_columns = ["ITS HEADING"] to read it, or code_columns = [] to pass it over,')
@@ -99,4 +109,4 @@ def _some_cells(column: pa.ChunkedArray) -> list[str]:
 
 
 def _holds_codes(sample: list[str], feed: str) -> bool:
-    return sum(bool(re.fullmatch(_SURELY_A_CODE[feed], cell.upper())) for cell in sample) > len(sample) / 2
+    return sum(bool(_codes_among_words(cell, feed)) for cell in sample) > len(sample) / 2

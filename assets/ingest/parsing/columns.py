@@ -53,7 +53,8 @@ class TextColumns:
 
     def distinct(self, name: str) -> cells.Distinct:
         if name not in self._distinct:
-            self._distinct[name] = cells.Distinct(self.cells.get(name, pa.nulls(len(self.rows), TEXT)))
+            column = self.cells.get(name, pa.nulls(len(self.rows), TEXT))
+            self._distinct[name] = cells.Distinct(column, cells.as_file_name if name == "file" else cells.trimmed)
         return self._distinct[name]
 
     def get(

@@ -10,6 +10,7 @@ from arcuate.assets.ingest.parsing import cells, vocabularies
 from arcuate.assets.ingest.parsing.batch import Batch
 from arcuate.assets.ingest.parsing.layout import LacksColumns
 from arcuate.assets.ingest.parsing.options import ParseOptions
+from arcuate.assets.ingest.parsing.vectors import TD_RANGE_DB
 from arcuate.assets.ingest.readers.refusals import NeedsSetting
 from arcuate.ml.geometry import grid
 
@@ -19,7 +20,8 @@ Run = dict[int, pa.Array]  # a run of numbered columns, by number
 BLIND_SPOT = ((15, 3), (15, -3))
 NASAL_STEP_DEG = 27  # the 24-2 reaches this far on the nose's side only, so its coordinates tell the eye
 PATTERN_BY_POINTS = "pattern_by_points"  # a cell that holds the pattern which the points themselves make
-MIN_FIELDS_FOR_ZEROS = 3
+MIN_FIELDS_FOR_FILLER = 3
+MAX_LIKELY_TD_DB = 15
 _LEFT_EYES_CURE = 'left_eyes = "as_seen" (as printed) or "right_eye_format"'
 _PARSERS = {"td": cells.number, "sens": cells.sensitivity}
 _BLIND = [grid.XY_24_2.index(xy) for xy in BLIND_SPOT]
@@ -81,7 +83,7 @@ def place_columns(batch: Batch, runs: dict[str, Run], left_eyes: LeftEyes | None
     if "x" not in runs:
         for name, run in values.items():
             batch.points[name] = _by_number(batch, name, run, is_left & (left_eyes == "as_seen"))
-            _refuse_mirrored(batch, batch.points[name], is_left, options)
+            _refuse_mirrored(batch, name, is_left, options)
         return
     numbers = sorted({number for run in values.values() for number in run})
     if not set(numbers) <= runs["x"].keys() & runs["y"].keys():
@@ -138,18 +140,24 @@ def _by_number(batch: Batch, name: str, run: Run, is_as_seen: np.ndarray) -> np.
     return np.where(is_as_seen[:, None], placed(left), placed(right)) if is_as_seen.any() else placed(right)
 
 
-def _refuse_mirrored(batch: Batch, placed: np.ndarray, is_left: np.ndarray, options: ParseOptions) -> None:
-    """Exports leave the blind spot empty, or write 0 there. On the wrong side, that betrays a mirrored field."""
+def _refuse_mirrored(batch: Batch, name: str, is_left: np.ndarray, options: ParseOptions) -> None:
+    """Exports leave the blind spot empty, or write there what no deviation is. On the wrong side, it betrays them."""
+    placed = batch.points[name]
 
     def is_on_wrong_side(is_marked: np.ndarray) -> np.ndarray:
         is_filled = ~np.isnan(placed[:, _BLIND]).any(1) & ~is_marked[:, _BLIND].all(1)
         # In a field that is marked all over, two marks say nothing.
         return is_marked[:, _BLIND_IF_MIRRORED].all(1) & is_filled & (is_marked.mean(1) < 1 / 3)
 
-    by_gaps, by_zeros = is_on_wrong_side(np.isnan(placed)), is_on_wrong_side(placed == 0)
+    by_gaps, by_filler = is_on_wrong_side(np.isnan(placed)), np.zeros(len(placed), bool)
+    if name == "td":  # a sensitivity of 0 is only a defect
+        is_no_deviation = (placed > MAX_LIKELY_TD_DB) | (placed < TD_RANGE_DB[0])
+        by_filler = is_on_wrong_side(placed == 0) | (
+            is_no_deviation[:, _BLIND_IF_MIRRORED].any(1) & (is_no_deviation.sum(1) <= len(_BLIND))
+        )
     for side, rows in (("left", is_left), ("right", ~is_left)):
-        has_zeros = by_zeros[rows].sum() >= max(MIN_FIELDS_FOR_ZEROS, rows.sum() / 2)
-        if has_zeros or by_gaps[rows].sum() >= max(1, rows.sum() / 2):
+        has_filler = by_filler[rows].sum() >= max(MIN_FIELDS_FOR_FILLER, rows.sum() / 2)
+        if has_filler or by_gaps[rows].sum() >= max(1, rows.sum() / 2):
             cure = options.cure(_LEFT_EYES_CURE) if side == "left" else "Check the eye column, and the points' order."
             raise NeedsSetting(
                 f"the {side} eyes have their blind spot on the wrong side, so they are mirrored.\n{cure}"

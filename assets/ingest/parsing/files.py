@@ -9,7 +9,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from arcuate.assets.core.schema import arrow_schema
-from arcuate.assets.ingest.parsing import dates, layout, records, sheets
+from arcuate.assets.ingest.parsing import dates, layout, records, sheets, titles
 from arcuate.assets.ingest.parsing.batch import FileAccount
 from arcuate.assets.ingest.parsing.device_batch import Located, batch_of
 from arcuate.assets.ingest.parsing.options import ParseOptions
@@ -47,6 +47,7 @@ def _unreadable_file(name: str, problem: str, feed: str, contents: counting.Cont
 def parse_table(root: Path, name: str, options: ParseOptions, vectors: BinaryIO) -> ParsedFiles:
     account = FileAccount()
     try:
+        devices.require_target(root / name)
         parts = [
             _parse_sheet(sheet, name, options, vectors, account) for sheet in sheets.read_sheets(root / name, options)
         ]
@@ -74,8 +75,8 @@ def _parse_sheet(sheet: Sheet, name: str, options: ParseOptions, vectors: Binary
         account.rows_passed_over = passed_over_before
         count = sum(len(chunk.rows) for chunk in sheet.chunks(set()))
         parts.append(records.unreadable(name, str(error), options.feed, [None] * count))
-    above = sheets.rows_above_header(sheet, found, options)
-    parts.append(records.unreadable(name, sheets.ABOVE_THE_HEADER, options.feed, [*above]))
+    above = titles.records_above_header(sheet, found, options.feed)
+    parts.append(records.unreadable(name, titles.ABOVE_THE_HEADER, options.feed, [*above]))
     account.rows_passed_over += len(sheet.above) - len(above) + (1 if sheet.header else 0)
     account.rows += sheet.count_rows()
     return _stacked(parts, options.feed)

@@ -119,7 +119,9 @@ def _field(text: TextColumns, points: Summary, rate_unit: str | None) -> Values:
         "psd_p_percent": text.word("psd_p", type_=NUMBER),
         "ght": text.word("ght"),
         "pattern": pc.coalesce(text.word("pattern", if_unknown=UNRECOGNISED), text.get(PATTERN_BY_POINTS, str)),
-        "strategy": text.word("strategy", if_unknown=UNRECOGNISED),
+        "strategy": pc.coalesce(
+            text.word("strategy", if_unknown=UNRECOGNISED), text.get("pattern", vocabularies.strategy_in_pattern)
+        ),
         "stimulus": text.word("stimulus", if_unknown=UNRECOGNISED),
         **{name: pa.array(numbers, from_pandas=True) for name, numbers in points.items() if name != "values"},
     }

@@ -1,6 +1,5 @@
 """A sheet's rows as batches in the plain layout. Every row is passed on, or counted as passed over."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,51 +8,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arcuate.assets.ingest.parsing import cells, field_points, vocabularies
+from arcuate.assets.ingest.parsing import cells, field_points
 from arcuate.assets.ingest.parsing.batch import Batch, FileAccount
-from arcuate.assets.ingest.parsing.column_names import LIST_COLUMNS
 from arcuate.assets.ingest.parsing.layout import MIN_PROFILE_POINTS, LacksColumns, Layout, header_score
 from arcuate.assets.ingest.parsing.options import ParseOptions
 from arcuate.assets.ingest.readers import tables
 from arcuate.assets.ingest.readers.tables import Chunk, Sheet
 
-ABOVE_THE_HEADER = "the row holds a record, but stands above the header or has none; move the header to the top"
-MIN_CELLS_OF_NUMBERS = 5
 # Editors drop a row's empty last cells. That is harmless where only these would have been among them.
 _MAY_BE_DROPPED = {"eye", "stereo", "sex", "race", "ethnicity", "issuer", "feed", "unless", "system"}
-_LIKE_A_CODE = re.compile(r"[A-Z]\d\d\.?\w*|\d{3}\.\d\d?|\d{5}(-\w\w)?")
 
 
 def read_sheets(path: Path, options: ParseOptions) -> list[Sheet]:
     return tables.read_sheets(path, partial(header_score, options=options))
-
-
-def rows_above_header(sheet: Sheet, layout: Layout | None, options: ParseOptions) -> list[int]:
-    """The numbers of the rows above the header that hold a record, as sorting a whole file leaves them."""
-    id_place = layout.cells.get("patient_id", layout.cells.get("person_id", 0)) if layout else 0
-    holds_a_record = _is_an_entry if options.feed in LIST_COLUMNS else _is_a_record
-    texts = {number: list(map(cells.trimmed, row)) for number, row in sheet.above.items()}
-    return [number for number, row in texts.items() if any(row) and holds_a_record(row, id_place)]
-
-
-def _is_a_record(row: list[str], id_place: int) -> bool:
-    filled = [cell for cell in row if cell]
-    with_digits = [cell for cell in filled if re.search(r"\d", cell)]
-    given_id = row[id_place] if id_place < len(row) else ""
-    is_like_an_id = bool(re.fullmatch(r"[^\s:#=]*\d[^\s:=]*", given_id)) and not re.search(
-        r"\d[-/.]\d\d?[-/.]\d", given_id
-    )
-    has_eye_or_code = any(_LIKE_A_CODE.fullmatch(cell) or cells.can_parse(vocabularies.EYE, cell) for cell in filled)
-    has_no_label = not any(" " in cell or cell.endswith(":") for cell in filled[:1])
-    is_mostly_numbers = len(with_digits) >= max(MIN_CELLS_OF_NUMBERS, len(filled) / 2)
-    return len(filled) > 1 and (is_like_an_id or (has_eye_or_code and has_no_label) or is_mostly_numbers)
-
-
-def _is_an_entry(row: list[str], id_place: int) -> bool:
-    """In a list, only a phrase that starts with a plain word is a title: a lost entry would readmit a patient."""
-    words = (row[id_place] if id_place < len(row) else "").split()
-    is_title = len(words) > 1 and not re.search(r"\d", words[0])
-    return not is_title and not row[0].startswith("sep=")
 
 
 def batches(sheet: Sheet, layout: Layout, name: str, options: ParseOptions, account: FileAccount) -> Iterator[Batch]:
@@ -111,6 +78,8 @@ def _flag_ragged(batch: Batch, widths: np.ndarray, layout: Layout) -> None:
     for name in {"patient_id", "person_id"} & set(batch.cells):
         if layout.cells[name]:  # after the first column, the cell may be its neighbour's
             batch.cells[name] = pc.if_else(is_long, b"", batch.cells[name])
+    for name in batch.cells.keys() - {"patient_id", "person_id"}:  # or a shifted cell could sway the file's units
+        batch.cells[name] = pc.if_else(is_long, b"", batch.cells[name])
     optional = _MAY_BE_DROPPED | ({"date"} if "reason" in layout.cells else set())
     needed = [place for name, place in layout.cells.items() if name not in optional]
     needed += [place for places in layout.points.values() for place in places.values()]

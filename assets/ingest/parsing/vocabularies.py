@@ -81,10 +81,20 @@ STRATEGY = Vocabulary(
         "standard": "SITA, SITA Standard, SITA Std, SITA S, SS",
         "fast": "SITA Fast, SITA F, SF",
         "faster": "SITA Faster, SFR",
-        "other": "SITA SWAP, SWAP, SSW, Full Threshold, full, FT, FastPac, FP, TOP, dynamic",
+        "other": "SITA SWAP, SWAP, SSW, Full Threshold, full, FT, FastPac, FP, TOP, dynamic, Fast Threshold",
     },
     filler="visual field test strategy threshold central 24 30 2 c",
 )
+
+
+def strategy_in_pattern(text: str) -> str | None:
+    """A name such as "FT-24-2 Thr" gives the strategy too, where that matters to a rule."""
+    words = set(re.findall("[a-z]+", text.lower()))
+    if words & {"ft", "ssw", "fp"} or ("fast" in words and "sita" not in words):
+        return "other"
+    return "faster" if words & {"sfr", "faster"} else None
+
+
 STIMULUS = Vocabulary("a size", {"III": "3", "other": "I, II, IV, V, 1, 2, 4, 5"}, filler="size goldmann white")
 HEMIFIELD_TEST = Vocabulary(
     "a hemifield test's printed phrase, WNL, BL or ONL",
@@ -131,13 +141,13 @@ IMAGE_TYPE = Vocabulary(
     {
         "colour": "color, CFP, CF, RGB, true colour, true color, OP, fundus, disc, disk, stereo, photo, photograph, "
         "fundus photo, fundus photograph, fundus photography, disc photo, disc photograph, optic disc, "
-        "stereo photo, stereo disc photo, optic disc photo",
+        "stereo photo, stereo disc photo, optic disc photo, ONH, JPG, JPEG, PNG, TIF, TIFF, BMP, DICOM",
         "other": "red-free, RF, red, green, blue, FA, FFA, fluorescein, fluorescein angiography, angiogram, "
         "fluorescein angiogram, angiography, ICG, ICGA, FAF, AF, BAF, autofluorescence, IR, NIR, infrared, "
         "reflectance, SLO, multicolor, multicolour, monochrome, greyscale, grayscale, montage, mosaic, montage color, "
         "wide field, widefield, ultra widefield, UWF, OCT, OPT, external, slit lamp, anterior segment",
     },
-    filler="fundus optic disc disk retinal stereo image photo photograph photography",
+    filler="fundus optic disc disk retinal stereo image photo photograph photography onh jpg jpeg png tif tiff",
 )
 MODALITY = Vocabulary(
     "a modality",

@@ -1,5 +1,6 @@
 """How many records a file holds that cannot be read. Counting it as one would slip it under the rejection limit."""
 
+import codecs
 import re
 import zipfile
 from pathlib import Path, PurePath
@@ -36,13 +37,15 @@ def count_records(path: Path) -> Contents:
 
 
 def _by_size(name: str, size: int) -> Contents:
-    suffix = PurePath(name).suffix.lower()
-    if suffix in _COMPRESSED:
+    suffixes = set(PurePath(name.lower()).suffixes)  # all of them, for a name such as visits.csv.gpg
+    if suffixes.intersection(_COMPRESSED):
         return Contents(uncounted_bytes=size * TYPICAL_COMPRESSION)
-    return Contents(uncounted_bytes=size if suffix in _OF_MANY_RECORDS else 0)
+    return Contents(uncounted_bytes=size if suffixes.intersection(_OF_MANY_RECORDS) else 0)
 
 
 def _in_bytes(name: str, content: bytes) -> Contents:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        content = content.replace(b"\0", b"")
     if fields := len(_FIELD_IN_XML.findall(content)):
         return Contents(fields)
     is_plain_text = b"\0" not in content and not name.lower().endswith((".xml", *_COMPRESSED))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from arcuate.assets.ingest.readers import dicom, field_xml, opv, photo_tags, vol
 from arcuate.assets.ingest.readers.record import DeviceRecord
-from arcuate.assets.ingest.readers.refusals import OtherKind, Unreadable
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, OtherKind, Unreadable
 from arcuate.assets.ingest.sources.files import MAX_FILE_BYTES, is_note
 
 _HEYEX = "export the circle scan as .vol, or HEYEX's RNFL and BMO-MRW tables"
@@ -25,9 +25,16 @@ _FORMATS = {
 warnings.filterwarnings("ignore", module="pydicom")  # its warnings quote values
 
 
+def require_target(path: Path) -> None:
+    """A link to nowhere may stand for a table or a whole drive, so only one named as a single test is set aside."""
+    if not path.exists() and path.suffix.lower() not in (".dcm", ".dicom", ".vol"):
+        raise NeedsSetting("a link leads nowhere.\nMend it, mount its drive, or remove it.")
+
+
 def read_device_file(path: Path, feed: str) -> tuple[str, list[DeviceRecord]]:
     """The name of the file's format, and its tests."""
     suffix = path.suffix.lower()
+    require_target(path)
     if is_note(path.name):
         raise OtherKind("a note for people")
     if suffix in _OTHER_KINDS:

@@ -1,6 +1,7 @@
 """A visual field from DICOM's Ophthalmic Visual Field (OPV) object. The codes are PS3.16's, and Zeiss's own."""
 
 import math
+import re
 
 from arcuate.assets.ingest.readers.dicom import Attributes, items, patient_cells, text
 from arcuate.assets.ingest.readers.record import DeviceRecord, FieldPoint
@@ -77,14 +78,18 @@ def _eye(dataset: Attributes) -> str:
 def _protocol(dataset: Attributes) -> dict[str, str]:
     """The pattern and the strategy, in either order. A code that is neither is passed on for the user to map."""
     codes = [text(item, "CodeValue") for item in items(dataset, "PerformedProtocolCodeSequence")]
-    unknown = next((code for code in codes if code not in _PATTERNS), "")
+    unknown = [code for code in codes if code not in _PATTERNS | _STRATEGIES]
+    strategy = next((_STRATEGIES[code] for code in codes if code in _STRATEGIES), None) or "".join(unknown[-1:])
+    unknown = [code for code in unknown if code != strategy]
     return {
-        "pattern": next((_PATTERNS[code] for code in codes if code in _PATTERNS), ""),
-        "strategy": next((_STRATEGIES[code] for code in codes if code in _STRATEGIES), unknown),
+        "pattern": next((_PATTERNS[code] for code in codes if code in _PATTERNS), "".join(unknown[:1])),
+        "strategy": strategy,
     }
 
 
 def _stimulus(dataset: Attributes) -> str:
+    if re.search("blue|red|green|yellow", text(dataset, "StimulusColorCodeSequence", "CodeMeaning"), re.IGNORECASE):
+        return "other"
     if not (area_deg2 := text(dataset, "StimulusArea")):
         return ""
     return "III" if math.isclose(float(area_deg2), SIZE_III_DEG2, rel_tol=0.1) else "other"

@@ -34,5 +34,7 @@ def problem_of(error: Exception) -> str:
         return str(error)
     if isinstance(error, PermissionError):
         return "the file may not be read by this user; mend its permissions"
+    if isinstance(error, UnicodeError):
+        return "the text is not UTF-8, UTF-16 or Windows-1252 throughout; save the file as UTF-8"
     # Not the library's own words, which may quote the file.
-    return "the file is damaged or cut short; copy it again, or export it again (text as UTF-8)"
+    return "the file is damaged or cut short; copy it again, or export it again"
