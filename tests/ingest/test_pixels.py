@@ -3,6 +3,7 @@
 import errno
 import subprocess
 import sys
+import zlib
 from io import BytesIO
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 import pydicom
 import pytest
 import tifffile
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageDraw
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.encaps import encapsulate
@@ -246,12 +247,62 @@ def test_the_depth_is_found_inside_sixteen_bits(read, write, bits):
 def test_a_dark_sixteen_bit_photograph_stays_dark(read, write):
     with_glint = widen(16) // 5
     with_glint[0, 0] = 60000
-    for samples in (widen(16, RGB // 5), widen(12) // 5 << 4, widen(16) // 10, with_glint):
+    for samples in (widen(16, RGB // 5), widen(12) // 5 << 4, widen(16) // 3, with_glint):
         assert_close(read(write(samples)), samples >> 8, mean_error=1)
 
 
 def test_a_dark_twelve_bit_photograph_stays_dark(read):
     assert np.array_equal(read(dicom(widen(12, RGB // 5), bits=12)), RGB // 5)
+
+
+@pytest.mark.parametrize("write", DEEP_WRITERS)
+def test_a_dim_fourteen_bit_photograph_is_not_darkened(read, write):
+    dim = (RGB * 0.45).astype(np.uint8)
+    assert np.array_equal(read(write(widen(14, dim))), dim)
+
+
+@pytest.mark.parametrize("write", DEEP_WRITERS)
+@pytest.mark.parametrize("bits", [9, 11, 13, 15])
+def test_clipped_highlights_give_away_an_odd_depth(read, write, bits):
+    clipped = (RGB * 1.2).clip(max=255).astype(np.uint8)
+    assert np.array_equal(read(write(widen(bits, clipped))), clipped)
+
+
+@pytest.mark.parametrize("bits", [10, 12])
+def test_a_photograph_that_fills_a_lesser_depth_overrules_bits_stored(read, bits):
+    assert np.array_equal(read(dicom(widen(bits), bits=bits + 2)), RGB)
+
+
+def png_with_sbit(samples, bits):
+    content, chunk = imagecodecs.png_encode(samples), b"sBIT" + bytes([bits] * 3)
+    return content[:33] + (3).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) + content[33:]
+
+
+def tiff_with_maximum(samples, bits):
+    return tiff(samples, extratags=[(281, "H", 3, (2**bits - 1,) * 3)])
+
+
+@pytest.mark.parametrize("write", [png_with_sbit, tiff_with_maximum])
+def test_a_stated_depth_stands_unless_the_samples_contradict_it(read, write):
+    assert np.array_equal(read(write(widen(15), 15)), RGB)
+    assert np.array_equal(read(write(widen(12, RGB // 5), 12)), RGB // 5)
+    for bits, stated_bits in ((16, 12), (12, 8), (12, 16)):
+        assert np.array_equal(read(write(widen(bits), stated_bits)), RGB)
+
+
+def test_sbit_keeps_a_dark_png_dark(read):
+    for samples, bits in ((widen(16) // 5, 16), (widen(16) // 5, 12), (widen(14) // 5 << 2, 14)):
+        assert np.array_equal(read(png_with_sbit(samples, bits)), samples >> 8)
+
+
+def test_a_tiffs_default_maximum_says_nothing(read):
+    assert np.array_equal(read(tiff_with_maximum(widen(14), 16)), RGB)
+
+
+def test_rgb_said_to_be_ybr_is_known_even_if_its_blue_is_only_noise(read):
+    rgb = (RGB * [0.8, 1, 0] + np.random.default_rng(2).normal(45, 4, RGB.shape) * [0, 0, 1]).astype(np.uint8)
+    assert np.array_equal(read(dicom(rgb, "YBR_FULL")), rgb)
+    assert_close(read(dicom(convert_color_space(rgb, "RGB", "YBR_FULL"), "YBR_FULL")), rgb)
 
 
 @pytest.mark.parametrize("photometric", ["RGB", "YBR_FULL", "YBR_FULL_422"])
@@ -382,18 +433,61 @@ def test_monochrome(read):
     assert not is_monochrome(Image.fromarray(RGB // 10))
 
 
+def tinted(tint, offset=0):
+    return Image.fromarray((GREY_RGB * np.array(tint) + offset).clip(0, 255).astype(np.uint8))
+
+
+def labelled_grey():
+    image = Image.fromarray(GREY_RGB).resize((256, 192))
+    ImageDraw.Draw(image).text((4, 4), "OD 30", fill="yellow")
+    return image
+
+
+ONE_COLOUR = {
+    "grey with a label": labelled_grey(),
+    "green alone": tinted([0, 1, 0]),
+    "faint tint": tinted([1.04, 1, 1]),
+    "added tint": tinted(1, [10, 0, -10]),
+    "sepia": tinted([1.35, 1.2, 0.94]),
+    "black": tinted(0),
+}
+COLOUR = {
+    "flat orange": tinted(0, [178, 94, 48]),
+    "shaded orange": tinted([1.78, 0.94, 0.48]),
+    "pale orange": tinted([2, 1.6, 1.4]),
+    "flat green": tinted(0, [0, 200, 0]),
+    "noise": Image.fromarray(np.random.default_rng(3).integers(0, 256, RGB.shape, np.uint8)),
+    **{
+        f"small on {level}": Image.fromarray(np.pad(RGB, ((64, 64), (64, 64), (0, 0)), constant_values=level))
+        for level in (0, 128, 255)
+    },
+}
+
+
+@pytest.mark.parametrize("name", ONE_COLOUR | COLOUR)
+@pytest.mark.parametrize("image_format", ["PNG", "JPEG"])
+def test_one_signal_is_monochrome_unless_it_is_the_retinas_colour(read, name, image_format):
+    image = Image.fromarray(read(pillow((ONE_COLOUR | COLOUR)[name], image_format)))
+    assert is_monochrome(image) == (name in ONE_COLOUR)
+
+
 def test_several_frames_are_set_aside_but_previews_are_not_frames(read):
     image = Image.fromarray(RGB)
     for content in (
         dicom(NumberOfFrames=2, PixelData=RGB.tobytes() * 2),
         dicom(PixelData=RGB.tobytes() * 2),
         pillow(image, "TIFF", save_all=True, append_images=[image]),
+        pillow(image.reduce(4), "TIFF", save_all=True, append_images=[image, image]),
+        pillow(image, "MPO", save_all=True, append_images=[image]),
         tiff(widen(16, np.stack([RGB, RGB]))),
     ):
         with pytest.raises(NotColour, match="several frames"):
             read(content)
     assert np.array_equal(read(pillow(image, "TIFF", save_all=True, append_images=[image.reduce(4)])), RGB)
-    assert_close(read(pillow(image, "MPO", quality=95, save_all=True, append_images=[image])))
+    assert np.array_equal(read(pillow(image.reduce(4), "TIFF", save_all=True, append_images=[image])), RGB)
+    with_preview = pillow(image, "MPO", save_all=True, append_images=[image.reduce(4)])
+    for content in (with_preview, with_preview[: with_preview.rindex(b"\xff\xd8\xff")]):
+        assert np.array_equal(read(content), read(pillow(image, "JPEG")))
 
 
 @pytest.mark.filterwarnings("ignore:End of file")  # pytest resets the filter that the module sets

@@ -14,6 +14,7 @@ from arcuate.assets.ingest.readers.refusals import Unreadable
 
 MAX_PIXELS = 100_000_000
 CAMERA_DEPTHS = (8, 10, 12, 14, 16)
+_USUAL_PEAK = 0.85  # of white: about 19 in 20 fundus photographs have a brighter sample
 
 
 class NotColour(Exception):
@@ -36,26 +37,27 @@ def bits_in_use(samples: np.ndarray, declared_bits: int) -> int:
     "16 bits" often gives only the size of the container, so the brightest sample decides: a peak of 3,900 means 12.
     """
     peak = int(samples.max())
+    if peak > 255 and peak == 2 ** peak.bit_length() - 1:  # highlights clip at white, which gives away even odd depths
+        return peak.bit_length()
     fitting_bits = next((bits for bits in CAMERA_DEPTHS if peak < 2**bits), max(declared_bits, peak.bit_length()))
     if fitting_bits >= declared_bits:
         return declared_bits if peak < 2**declared_bits else fitting_bits
     if declared_bits < 15:
-        # Somebody chose this depth, so it stands unless the picture would be black.
-        return fitting_bits if declared_bits - fitting_bits >= 4 else declared_bits
-    if declared_bits <= 16 and _is_dark_sixteen_bit(samples, peak, fitting_bits):
+        # Somebody chose this depth, so it stands unless the picture would be black, or is dark and fills a lesser one.
+        spare_bits = declared_bits - fitting_bits
+        fills_lesser_depth = spare_bits >= 2 and peak > _USUAL_PEAK * 2**fitting_bits
+        return fitting_bits if spare_bits >= 4 or fills_lesser_depth else declared_bits
+    if declared_bits <= 16 and _is_widened(samples, peak, fitting_bits):
         return declared_bits
     return fitting_bits
 
 
-def _is_dark_sixteen_bit(samples: np.ndarray, peak: int, fitting_bits: int) -> bool:
+def _is_widened(samples: np.ndarray, peak: int, fitting_bits: int) -> bool:
     # Widening to 16 bits leaves gaps between the levels: of 256 or 257 from 8 bits, of 16 from 12.
     gap = int(np.gcd.reduce(sparse_grid(samples).astype(np.int64), axis=None))
     if gap and peak > 255 and (gap % 256 == 0 or gap % 257 == 0):
         return True
-    if gap in (4, 16, 64) and 2**fitting_bits // gap > 256 and len(np.unique(sparse_grid(samples))) > 32:
-        return True
-    # 14-bit cameras are rare, and this would be a poor exposure for one.
-    return fitting_bits == 14 and peak < 2**13
+    return gap in (4, 16, 64) and 2**fitting_bits // gap > 256 and len(np.unique(sparse_grid(samples))) > 32
 
 
 def scale_to_eight_bits(samples: np.ndarray, bits: int) -> np.ndarray:
@@ -104,8 +106,11 @@ def holds_ycbcr(pixels: np.ndarray, *, is_labelled_ycbcr: bool) -> bool:
         return False  # no RGB picture converts to these numbers
     if is_labelled_ycbcr:
         is_orange = ((first > second) & (second > third)).mean() > 0.8
-        shades_together = channels.std(axis=1).min() > 1 and np.asarray(np.corrcoef(channels))[0].min() > 0.5
-        return not (is_orange and shades_together)
+        if not is_orange or channels.std(axis=1).min() <= 1:
+            return True
+        # Green shades with red. Blue may be too faint to, but does not run against it as a colour difference would.
+        _, with_second, with_third = np.asarray(np.corrcoef(channels))[0]
+        return not (with_second > 0.5 and with_third > -0.3)
     is_warm_or_grey = ((second < 134) & (third > 122)).mean() > 0.95
     return bool(is_warm_or_grey and second.std() < 0.6 * first.std())
 

@@ -6,6 +6,7 @@ so those files go to imagecodecs and tifffile. DICOM is in `dicom`, and depth an
 
 import ctypes
 import logging
+import re
 import warnings
 from contextlib import suppress
 from io import BytesIO
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import ExifTags, Image, ImageChops, ImageOps, UnidentifiedImageError
+from PIL.MpoImagePlugin import MpoImageFile
 
 from arcuate.assets.ingest.readers.dicom import is_dicom
 from arcuate.assets.ingest.readers.pixels import colour
@@ -35,8 +37,8 @@ if TYPE_CHECKING:
 _PNG_START = b"\x89PNG"
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _BARE_DICOM_STARTS = (b"\x02\0", b"\x08\0", b"\0\x08")  # the first tag's group, where the preamble is left out
+_MPO_ENTRIES = 0xB002  # the tag that lists the frames
 _AXES_MIRRORED_BY_LIBTIFF = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}  # by orientation
-_GREY_TOLERANCE = 2  # levels by which JPEG or a colour profile can part equal channels
 
 Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS is checked instead, before anything is decoded
 
@@ -68,17 +70,6 @@ def read_image(path: Path) -> Image.Image:
         if isinstance(error, OSError) and error.errno in MACHINE_FAULTS:
             raise
         raise Unreadable("the image cannot be decoded; export it again as JPEG, PNG, TIFF or DICOM") from None
-
-
-def is_monochrome(image: Image.Image) -> bool:
-    """Whether an RGB image's three channels are equal everywhere, give or take rounding."""
-    # The sample settles it for a colour photograph, so only grey ones are read in full.
-    return _has_equal_channels(image.resize((32, 32), Image.Resampling.NEAREST)) and _has_equal_channels(image)
-
-
-def _has_equal_channels(image: Image.Image) -> bool:
-    red, green, blue = image.split()
-    return not any(any(ImageChops.difference(green, other).histogram()[_GREY_TOLERANCE + 1 :]) for other in (red, blue))
 
 
 def _decode(content: bytes, path: Path) -> Image.Image:
@@ -120,6 +111,8 @@ def _read_jpeg(content: bytes) -> Image.Image:
         image = _open(content, "JPEG")
     except UnidentifiedImageError:  # deeper than 8 bits, or JPEG-LS
         return read_stream(content)
+    if image.format == "MPO" and _has_second_view(content):
+        raise NotColour(SEVERAL_FRAMES)
     if "icc_profile" not in image.info and _exif_says_adobe_rgb(image.getexif()):
         import imagecodecs
 
@@ -128,6 +121,18 @@ def _read_jpeg(content: bytes) -> Image.Image:
         # Pillow assumes that the inks are stored inverted, as Photoshop does. Solid black means that they were not.
         image = ImageChops.invert(image)
     return _upright_srgb(image)
+
+
+def _has_second_view(content: bytes) -> bool:
+    """Whether an MPO has another frame of the first one's size, and does not call it a preview."""
+    frames = MpoImageFile(BytesIO(content))
+    size = frames.size
+    for index, entry in enumerate(islice((frames.mpinfo or {})[_MPO_ENTRIES], 1, 16), start=1):
+        with suppress(OSError, SyntaxError, ValueError):  # editors drop the later frames and keep the list of them
+            frames.seek(index)
+            if frames.size == size and "Thumbnail" not in entry["Attribute"]["MPType"]:
+                return True
+    return False
 
 
 def _exif_says_adobe_rgb(exif: Image.Exif) -> bool:
@@ -147,18 +152,48 @@ def _read_png(content: bytes) -> Image.Image:
     import imagecodecs
 
     samples = np.asarray(image) if image.mode.startswith("I") else imagecodecs.png_decode(content)
-    deep = colour.to_srgb(Image.fromarray(_colour_channels(samples, bits)), image.info.get("icc_profile"))
+    samples = _without_alpha(samples)
+    pixels = _to_eight_bits(samples, bits, _png_stated_bits(content, samples))
+    deep = colour.to_srgb(Image.fromarray(pixels), image.info.get("icc_profile"))
     return _turn_upright(deep, image.getexif().get(ExifTags.Base.Orientation))
 
 
-def _colour_channels(samples: np.ndarray, declared_bits: int) -> np.ndarray:
-    """Grey or RGB in 8 bits. Alpha is dropped first, or its full range would hide the picture's depth."""
+def _png_stated_bits(content: bytes, samples: np.ndarray) -> int | None:
+    """sBIT gives the camera's depth. Writers should then widen the samples to 16 bits, but not all do."""
+    chunk = re.search(rb"\x00\x00\x00[\x01-\x04]sBIT([\x08-\x10])", content[: content.find(b"IDAT")])
+    if not chunk:
+        return None
+    bits = ord(chunk[1])
+    is_widened = int(samples.max()) >= 2**bits or not (samples % 2 ** (16 - bits)).any()
+    return 16 if is_widened else bits
+
+
+def _tiff_stated_bits(page: "TiffPage") -> int | None:
+    """MaxSampleValue, unless it only repeats the container's limit or gives this picture's own peak."""
+    white = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
+    return next((bits for bits in range(8, int(np.max(page.bitspersample))) if white == 2**bits - 1), None)
+
+
+def _without_alpha(samples: np.ndarray) -> np.ndarray:
+    """Grey or RGB. Alpha's full range would hide the picture's depth."""
     if samples.ndim == 2:
-        return colour.to_eight_bits(samples, declared_bits)
-    samples = samples[..., :3] if samples.shape[2] >= 3 else samples[..., 0]
-    if samples.dtype == np.uint16 and colour.bits_in_use(samples, declared_bits) == 16:
-        return (samples >> 8).astype(np.uint8)  # as Pillow does, so that either reader gives the same record id
-    return colour.to_eight_bits(samples, declared_bits)
+        return samples
+    return samples[..., :3] if samples.shape[2] >= 3 else samples[..., :1]
+
+
+def _to_eight_bits(samples: np.ndarray, declared_bits: int, stated_bits: int | None) -> np.ndarray:
+    """A depth that the file states stands, unless the samples exceed it or the picture would be black."""
+    if samples.dtype != np.uint16:
+        pixels = colour.to_eight_bits(samples, declared_bits)
+    else:
+        if stated_bits and 2 ** (stated_bits - 4) <= int(samples.max()) < 2**stated_bits:
+            bits = stated_bits
+        else:
+            bits = colour.bits_in_use(samples, declared_bits)
+        # Several 16-bit channels are cut as Pillow cuts them, so that either reader gives the same record id.
+        is_cut = bits == 16 and samples.ndim == 3
+        pixels = (samples >> 8).astype(np.uint8) if is_cut else colour.scale_to_eight_bits(samples, bits)
+    return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
 
 
 def _read_tiff(content: bytes) -> Image.Image:
@@ -166,7 +201,10 @@ def _read_tiff(content: bytes) -> Image.Image:
 
     with TiffFile(BytesIO(content)) as tiff:
         pages = [page.aspage() for page in islice(tiff.pages, 16)]
-        page, *others = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
+        pictures = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
+        # Thumbnails are not always flagged, and may come first.
+        largest = max(page.imagewidth * page.imagelength for page in pictures)
+        page, *others = [page for page in pictures if 2 * page.imagewidth * page.imagelength >= largest]
         sizes = [(other.imagewidth, other.imagelength) for other in others]
         if (page.imagewidth, page.imagelength) in sizes or page.imagedepth > 1:
             raise NotColour(SEVERAL_FRAMES)
@@ -207,9 +245,9 @@ def _decode_tiff_page(page: "TiffPage", content: bytes) -> Image.Image:
     size = (page.imagewidth, page.imagelength)
     match page.photometric:
         case PHOTOMETRIC.RGB | PHOTOMETRIC.MINISBLACK:
-            return Image.fromarray(_colour_channels(samples, bits))
+            return Image.fromarray(_to_eight_bits(_without_alpha(samples), bits, _tiff_stated_bits(page)))
         case PHOTOMETRIC.MINISWHITE:
-            return Image.fromarray(255 - _colour_channels(samples, bits))
+            return Image.fromarray(255 - _to_eight_bits(_without_alpha(samples), bits, _tiff_stated_bits(page)))
         case PHOTOMETRIC.PALETTE if page.colormap is not None:
             return Image.fromarray(colour.apply_palette(samples, page.colormap.T))
         case PHOTOMETRIC.YCBCR:
