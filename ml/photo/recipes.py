@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from arcuate.ml.photo import backbones, models
+from arcuate.ml.photo.jobs import PaperJob, TunedJob
 from arcuate.ml.photo.plan import PhotoPlan
-from arcuate.ml.photo.units import PaperUnit, TunedUnit
 from arcuate.ml.training.fitted import Fitted
-from arcuate.ml.training.loop import State, Unit, weights_of
+from arcuate.ml.training.loop import State, TrainingJob, weights_of
 
 
 def architecture_of(name: str, targets: Sequence[str], plan: PhotoPlan) -> dict[str, Any]:
@@ -31,13 +31,13 @@ def pretrained(architecture: dict[str, Any], folder: Path | None) -> dict[str, n
     return {name: values.numpy() for name, values in weights.items()}
 
 
-def units_of(architecture: dict[str, Any], plan: PhotoPlan, train_views: int) -> list[Unit]:
+def jobs_of(architecture: dict[str, Any], plan: PhotoPlan, train_views: int) -> list[TrainingJob]:
     name, targets = architecture["kind"], architecture["targets"]
     if name == "tuned":
         epochs = min(plan.tuned_epochs, plan.max_epochs)
-        return [TunedUnit(name, "", 1, plan.seed, epochs, min(plan.patience, epochs), architecture)]
+        return [TunedJob(name, "", 1, plan.seed, epochs, min(plan.patience, epochs), architecture)]
     every = tuple(range(len(targets)))
-    shared = PaperUnit(
+    shared = PaperJob(
         name,
         variant="",
         run=1,
@@ -58,10 +58,10 @@ def fit(
     architectures: dict[str, dict[str, Any]],
     plan: PhotoPlan,
     train_views: int,
-    train: Callable[[Sequence[Unit]], list[State]],
+    train: Callable[[Sequence[TrainingJob]], list[State]],
 ) -> dict[str, Fitted]:
-    units = [unit for architecture in architectures.values() for unit in units_of(architecture, plan, train_views)]
-    every_run = list(zip(units, train(units), strict=True))
+    jobs = [job for architecture in architectures.values() for job in jobs_of(architecture, plan, train_views)]
+    every_run = list(zip(jobs, train(jobs), strict=True))
     fitted = {}
     for name, architecture in architectures.items():
         runs = [run for run in every_run if run[0].model == name]
@@ -69,7 +69,7 @@ def fit(
         for part, (_, state) in zip([net] if name == "tuned" else net.nets, runs, strict=True):
             part.load_state_dict(state.best)
         last = runs[-1][1]
-        choices: dict[str, Any] = {"rates": {unit.name: state.memo.get("rate") for unit, state in runs}}
+        choices: dict[str, Any] = {"rates": {job.name: state.memo.get("rate") for job, state in runs}}
         if name == "tuned":
             choices = {"kept": "the probe" if last.epochs - last.stale_epochs == 1 else "the fine-tuned network"}
         fitted[name] = Fitted(net, architecture, runs, choices)

@@ -55,7 +55,7 @@ class Trainer(Protocol):
 
 
 @dataclass(frozen=True)
-class Unit:
+class TrainingJob:
     """One network to train."""
 
     model: str
@@ -78,31 +78,31 @@ class Unit:
         raise NotImplementedError
 
 
-def _reseed(unit: Unit, epoch: int) -> None:
-    torch.manual_seed(xxhash.xxh32_intdigest(f"{unit.seed}/{unit.name}/{epoch}".encode()))
+def _reseed(job: TrainingJob, epoch: int) -> None:
+    torch.manual_seed(xxhash.xxh32_intdigest(f"{job.seed}/{job.name}/{epoch}".encode()))
 
 
-def advance(unit: Unit, data: Any, saved: bytes | None, seconds: float) -> bytes:
-    """Train for whole epochs until `seconds` have passed or the unit is done. Where it pauses changes nothing."""
+def advance(job: TrainingJob, data: Any, saved: bytes | None, seconds: float) -> bytes:
+    """Train for whole epochs until `seconds` have passed or the job is done. Where it pauses changes nothing."""
     with _ONE_LEG_AT_A_TIME:
         threads = torch.get_num_threads()
-        torch.set_num_threads(1 if unit.is_small else cores())
+        torch.set_num_threads(1 if job.is_small else cores())
         torch.backends.cudnn.deterministic = True
         try:
-            return _advance(unit, data, State.loads(saved) if saved else State(), seconds).dumps()
+            return _advance(job, data, State.loads(saved) if saved else State(), seconds).dumps()
         finally:
             torch.set_num_threads(threads)
 
 
-def _advance(unit: Unit, data: Any, state: State, seconds: float) -> State:
+def _advance(job: TrainingJob, data: Any, state: State, seconds: float) -> State:
     started = time.monotonic()
-    _reseed(unit, -1)
-    trainer = unit.trainer(data)
+    _reseed(job, -1)
+    trainer = job.trainer(data)
     if state.epochs:
         trainer.net.load_state_dict(state.weights)
         trainer.optimizer.load_state_dict(state.optimizer)
     while True:
-        _reseed(unit, state.epochs)
+        _reseed(job, state.epochs)
         trainer.net.train()
         trainer.epoch(state)
         trainer.net.eval()
@@ -112,11 +112,11 @@ def _advance(unit: Unit, data: Any, state: State, seconds: float) -> State:
         state.stale_epochs += 1
         if loss < state.best_loss:
             state.best_loss, state.stale_epochs, state.best = loss, 0, copy.deepcopy(trainer.net.state_dict())
-        state.is_done = state.epochs >= unit.max_epochs or state.stale_epochs >= unit.patience
+        state.is_done = state.epochs >= job.max_epochs or state.stale_epochs >= job.patience
         if state.is_done or time.monotonic() - started >= seconds:
             break
     if state.is_done and not state.best:
-        raise TrainingError(f"{unit.name} never reached a finite loss. Check the data's units.")
+        raise TrainingError(f"{job.name} never reached a finite loss. Check the data's units.")
     state.weights, state.optimizer = (
         ({}, {}) if state.is_done else (trainer.net.state_dict(), trainer.optimizer.state_dict())
     )

@@ -1,4 +1,4 @@
-"""Training many units to the end, wherever their legs run, with a checkpoint after every leg."""
+"""Training many jobs to the end, wherever their legs run, with a checkpoint after every leg."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from arcuate.ml.training.hardware import device
-from arcuate.ml.training.loop import State, Unit, advance
+from arcuate.ml.training.loop import State, TrainingJob, advance
 from arcuate.ml.training.parallel import cores, process_pool
 
 LEG_SECONDS = 20.0
@@ -24,7 +24,7 @@ class Checkpoints(Protocol):
 class Workers(Protocol):
     @property
     def width(self) -> int: ...
-    def submit(self, unit: Unit, saved: bytes | None) -> Future[bytes]: ...
+    def submit(self, job: TrainingJob, saved: bytes | None) -> Future[bytes]: ...
     def close(self) -> None: ...
 
 
@@ -36,8 +36,8 @@ def _hold(data: Any) -> None:
     _held = data
 
 
-def _advance_held(unit: Unit, saved: bytes | None, seconds: float) -> bytes:
-    return advance(unit, _held, saved, seconds)
+def _advance_held(job: TrainingJob, saved: bytes | None, seconds: float) -> bytes:
+    return advance(job, _held, saved, seconds)
 
 
 class LocalWorkers:
@@ -48,11 +48,11 @@ class LocalWorkers:
         self._data, self._seconds = data, leg_seconds
         self._pool: Executor | None = process_pool(self.width, _hold, data) if self.width > 1 else None
 
-    def submit(self, unit: Unit, saved: bytes | None) -> Future[bytes]:
+    def submit(self, job: TrainingJob, saved: bytes | None) -> Future[bytes]:
         if self._pool:
-            return self._pool.submit(_advance_held, unit, saved, self._seconds)
+            return self._pool.submit(_advance_held, job, saved, self._seconds)
         future: Future[bytes] = Future()
-        future.set_result(advance(unit, self._data, saved, self._seconds))
+        future.set_result(advance(job, self._data, saved, self._seconds))
         return future
 
     def close(self) -> None:
@@ -60,29 +60,29 @@ class LocalWorkers:
             self._pool.shutdown(cancel_futures=True)
 
 
-def train(units: Sequence[Unit], workers: Workers, checkpoints: Checkpoints) -> list[State]:
-    """Each unit's final state. A unit that a checkpoint shows finished is not trained again."""
+def train(jobs: Sequence[TrainingJob], workers: Workers, checkpoints: Checkpoints) -> list[State]:
+    """Each job's final state. A job that a checkpoint shows finished is not trained again."""
     finished: dict[str, State] = {}
-    waiting = list(reversed(units))
-    running: dict[Future[bytes], Unit] = {}
+    waiting = list(reversed(jobs))
+    running: dict[Future[bytes], TrainingJob] = {}
     while waiting or running:
         if waiting and len(running) < workers.width:
-            unit = waiting.pop()
-            saved = checkpoints.get(unit.name)
+            job = waiting.pop()
+            saved = checkpoints.get(job.name)
             if saved and (state := State.loads(saved)).is_done:
-                finished[unit.name] = state
+                finished[job.name] = state
             else:
-                running[workers.submit(unit, saved)] = unit
+                running[workers.submit(job, saved)] = job
             continue
         for future in wait(running, return_when=FIRST_COMPLETED).done:
-            unit = running.pop(future)
-            checkpoints[unit.name] = saved = future.result()
+            job = running.pop(future)
+            checkpoints[job.name] = saved = future.result()
             state = State.loads(saved)
-            progress = f"[{len(finished) + 1}/{len(units)}] {unit.name}: {'done at' if state.is_done else 'at'}"
+            progress = f"[{len(finished) + 1}/{len(jobs)}] {job.name}: {'done at' if state.is_done else 'at'}"
             log.info("%s epoch %d, validation loss %.4g", progress, state.epochs, state.best_loss)
-            waiting.append(unit)
-    return [finished[unit.name] for unit in units]
+            waiting.append(job)
+    return [finished[job.name] for job in jobs]
 
 
-def trainer(workers: Workers, checkpoints: Checkpoints) -> Callable[[Sequence[Unit]], list[State]]:
+def trainer(workers: Workers, checkpoints: Checkpoints) -> Callable[[Sequence[TrainingJob]], list[State]]:
     return partial(train, workers=workers, checkpoints=checkpoints)

@@ -8,8 +8,8 @@ from safetensors.torch import save_file
 from arcuate.ml.photo import backbones, models, recipes
 from arcuate.ml.photo.augment import augmented
 from arcuate.ml.photo.gradcam import heatmaps
+from arcuate.ml.photo.jobs import restart_share
 from arcuate.ml.photo.plan import PHOTO_PLANS
-from arcuate.ml.photo.units import restart_share
 from arcuate.ml.training import sweep
 from arcuate.ml.training.errors import TrainingError
 from arcuate.ml.training.loop import State, advance, weights_of
@@ -70,10 +70,10 @@ def test_the_tuned_model_sees_a_left_eye_as_a_right_one(data, fitted):
 
 
 def test_the_head_trains_first_and_then_every_layer(architectures, data):
-    (unit,) = recipes.units_of(architectures["resnet34"], PLAN, 96)
+    (job,) = recipes.jobs_of(architectures["resnet34"], PLAN, 96)
     name = "conv1.0.weight"
-    frozen = advance(unit, data, None, 0)
-    for saved, is_same in ((frozen, True), (advance(unit, data, frozen, 0), False)):
+    frozen = advance(job, data, None, 0)
+    for saved, is_same in ((frozen, True), (advance(job, data, frozen, 0), False)):
         assert (
             np.array_equal(State.loads(saved).weights[f"backbone.{name}"], data.pretrained["resnet34"][name]) == is_same
         )
@@ -81,8 +81,8 @@ def test_the_head_trains_first_and_then_every_layer(architectures, data):
 
 def test_the_paper_profile_trains_a_network_a_target():
     plan = PHOTO_PLANS["paper"]
-    units = recipes.units_of(recipes.architecture_of("resnet34", list("abcdefg"), plan), plan, 5000)
-    assert [(unit.columns, unit.batch, unit.is_fast) for unit in units] == [((n,), 64, False) for n in range(7)]
+    jobs = recipes.jobs_of(recipes.architecture_of("resnet34", list("abcdefg"), plan), plan, 5000)
+    assert [(job.columns, job.batch, job.is_fast) for job in jobs] == [((n,), 64, False) for n in range(7)]
 
 
 def test_the_rate_restarts_after_1_3_and_7_epochs():

@@ -16,7 +16,7 @@ from arcuate.ml.photo.augment import augmented
 from arcuate.ml.photo.models import PhotoData, Photos
 from arcuate.ml.photo.networks import PaperNet, PhotoNet
 from arcuate.ml.training.hardware import device, precision
-from arcuate.ml.training.loop import State, Unit, tensor
+from arcuate.ml.training.loop import State, TrainingJob, tensor
 
 RATE_SHARES = (1 / 9, 1 / 3, 1.0)  # the backbone's early layers, its later ones, and the head
 RANGE_TEST_RATES = np.geomspace(1e-3, 1, 40)
@@ -56,7 +56,7 @@ def _step(optimizer: torch.optim.Optimizer, loss: Tensor, rate: float) -> None:
 
 
 @dataclass(frozen=True)
-class PaperUnit(Unit):
+class PaperJob(TrainingJob):
     backbone: str = ""
     columns: tuple[int, ...] = ()
     image_px: int = 256
@@ -69,12 +69,12 @@ class PaperUnit(Unit):
 
 
 class PaperTrainer:
-    def __init__(self, unit: PaperUnit, data: PhotoData) -> None:
-        self.unit, self.data = unit, data
-        self.net = PaperNet(unit.backbone, len(unit.columns), unit.image_px)
-        self.net.backbone.load_state_dict({name: tensor(v) for name, v in data.pretrained[unit.model].items()})
+    def __init__(self, job: PaperJob, data: PhotoData) -> None:
+        self.job, self.data = job, data
+        self.net = PaperNet(job.backbone, len(job.columns), job.image_px)
+        self.net.backbone.load_state_dict({name: tensor(v) for name, v in data.pretrained[job.model].items()})
         self.net.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.targets = _scale_to(self.net, data.train.targets_um[:, unit.columns])
+        self.targets = _scale_to(self.net, data.train.targets_um[:, job.columns])
         body = list(self.net.backbone.parameters())
         parts = body[: len(body) // 2], body[len(body) // 2 :], list(self.net.head.parameters())
         groups = [{"params": part, "share": share} for part, share in zip(parts, RATE_SHARES, strict=True)]
@@ -83,8 +83,8 @@ class PaperTrainer:
     def _range_test(self) -> float:
         """Raise the head's rate step by step, and take a tenth of the one at which the loss was lowest."""
         found = []
-        with torch.no_grad(), precision(self.unit.is_fast):
-            for _, rows, images in _shuffled(self.net, self.data.train, self.unit.batch, flips=True):
+        with torch.no_grad(), precision(self.job.is_fast):
+            for _, rows, images in _shuffled(self.net, self.data.train, self.job.batch, flips=True):
                 found.append((self.net.backbone.forward_head(self.net.feature_map(images)).float(), self.targets[rows]))
                 if len(found) == len(RANGE_TEST_RATES):
                     break
@@ -93,34 +93,34 @@ class PaperTrainer:
         optimizer = torch.optim.SGD([{"params": head.parameters(), "share": 1.0}], lr=0, momentum=0.9)
         losses = []
         for rate in RANGE_TEST_RATES:
-            rows = torch.randint(len(features), (self.unit.batch,)).numpy()
+            rows = torch.randint(len(features), (self.job.batch,)).numpy()
             _step(optimizer, F.mse_loss(head(features[rows]), targets[rows]), float(rate))
             losses.append(F.mse_loss(head(features), targets).nan_to_num(math.inf).item())
         return float(np.clip(RANGE_TEST_RATES[np.argmin(losses)] / 10, 3e-3, 3e-2))
 
     def epoch(self, state: State) -> None:
-        unit = self.unit
+        job = self.job
         if "rate" not in state.memo:
             state.memo["rate"] = self._range_test()
-        is_frozen = state.epochs < unit.frozen_epochs
+        is_frozen = state.epochs < job.frozen_epochs
         self.net.backbone.requires_grad_(not is_frozen)
-        for done, rows, images in _shuffled(self.net, self.data.train, unit.batch, flips=True):
-            with precision(unit.is_fast):
+        for done, rows, images in _shuffled(self.net, self.data.train, job.batch, flips=True):
+            with precision(job.is_fast):
                 loss = F.mse_loss(self.net.scores(images), self.targets[rows])
-            epochs = done if is_frozen else state.epochs - unit.frozen_epochs + done
+            epochs = done if is_frozen else state.epochs - job.frozen_epochs + done
             _step(self.optimizer, loss, state.memo["rate"] * restart_share(epochs))
 
     def validation_loss(self) -> float:
         photos = self.data.validation
         errors = (
-            models.predict(self.net, photos.views, photos.is_left, self.unit.is_fast)
-            - photos.targets_um[:, self.unit.columns]
+            models.predict(self.net, photos.views, photos.is_left, self.job.is_fast)
+            - photos.targets_um[:, self.job.columns]
         )
         return float(np.mean((errors / self.net.sd_um.cpu().numpy()) ** 2))
 
 
 @dataclass(frozen=True)
-class TunedUnit(Unit):
+class TunedJob(TrainingJob):
     architecture: dict[str, Any] = field(default_factory=dict)
 
     def trainer(self, data: PhotoData) -> "TunedTrainer":
@@ -132,10 +132,10 @@ class TunedTrainer:
 
     RATE, BATCH = 2e-5, 16
 
-    def __init__(self, unit: TunedUnit, data: PhotoData) -> None:
-        self.unit, self.data = unit, data
-        self.net = models.tuned_net(unit.architecture)
-        self.net.extractors.load_state_dict({name: tensor(v) for name, v in data.pretrained[unit.model].items()})
+    def __init__(self, job: TunedJob, data: PhotoData) -> None:
+        self.job, self.data = job, data
+        self.net = models.tuned_net(job.architecture)
+        self.net.extractors.load_state_dict({name: tensor(v) for name, v in data.pretrained[job.model].items()})
         self.net.to(device())
         self.targets = _scale_to(self.net, data.train.targets_um)
         groups = [
@@ -182,7 +182,7 @@ class TunedTrainer:
         for done, rows, images in _shuffled(self.net, self.data.train, self.BATCH, flips=False):
             with precision(True):
                 errors = (self.net.scores(images) - self.targets[rows]).abs()
-            done = (state.epochs - 1 + done) / (self.unit.max_epochs - 1)
+            done = (state.epochs - 1 + done) / (self.job.max_epochs - 1)
             rate = self.RATE * min(0.01 + done / 0.1, (1 + math.cos(math.pi * done)) / 2)
             _step(self.optimizer, errors.mean() + errors[:, 0].mean(), rate)
 

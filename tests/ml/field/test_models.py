@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from arcuate.ml.field import loss, models, networks, recipes
+from arcuate.ml.field.jobs import PaperJob, TunedJob
 from arcuate.ml.field.plan import FIELD_PLANS
-from arcuate.ml.field.units import PaperUnit, TunedUnit
 from arcuate.ml.geometry import grid
 from arcuate.ml.training import sweep
 from arcuate.ml.training.hardware import precision
@@ -127,25 +127,25 @@ def test_the_fast_network_agrees_with_plain_convolutions(data, fitted):
 
 
 @pytest.mark.parametrize(
-    "unit", [PaperUnit("r", "", 1, 0, 3, 3, halve_after=1), TunedUnit("t", "", 1, 0, 3, 3, steps_an_epoch=5)]
+    "job", [PaperJob("r", "", 1, 0, 3, 3, halve_after=1), TunedJob("t", "", 1, 0, 3, 3, steps_an_epoch=5)]
 )
-def test_pausing_after_every_epoch_changes_no_weight(unit, data):
-    whole, saved = State.loads(advance(unit, data, None, math.inf)), None
+def test_pausing_after_every_epoch_changes_no_weight(job, data):
+    whole, saved = State.loads(advance(job, data, None, math.inf)), None
     for _ in range(3):
-        saved = advance(unit, data, saved, 0)
+        saved = advance(job, data, saved, 0)
     assert State.loads(saved).is_done
     torch.testing.assert_close(State.loads(saved).best, whole.best, atol=0, rtol=0)
 
 
-def test_worker_processes_give_the_same_weights_and_a_finished_unit_is_not_repeated(data):
-    units, checkpoints = [PaperUnit("r", "", run, 0, 1, 1) for run in (1, 2)], {}
+def test_worker_processes_give_the_same_weights_and_a_finished_job_is_not_repeated(data):
+    jobs, checkpoints = [PaperJob("r", "", run, 0, 1, 1) for run in (1, 2)], {}
     workers = sweep.LocalWorkers(data, use_processes=True)
-    apart = sweep.train(units, workers, checkpoints)
+    apart = sweep.train(jobs, workers, checkpoints)
     workers.close()
-    together = sweep.train(units, sweep.LocalWorkers(data), {})
+    together = sweep.train(jobs, sweep.LocalWorkers(data), {})
     torch.testing.assert_close([s.best for s in apart], [s.best for s in together], atol=0, rtol=0)
     assert apart[0].best_loss != apart[1].best_loss
-    assert sweep.train(units, sweep.LocalWorkers(None), checkpoints)[1].seconds == apart[1].seconds
+    assert sweep.train(jobs, sweep.LocalWorkers(None), checkpoints)[1].seconds == apart[1].seconds
 
 
 def test_the_tuned_model_scores_a_scan_without_an_age(data, fitted):
