@@ -57,7 +57,7 @@ class LocalWorkers:
 
     def close(self) -> None:
         if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+            self._pool.shutdown()
 
 
 def train(jobs: Sequence[TrainingJob], workers: Workers, checkpoints: Checkpoints) -> list[State]:
