@@ -1,4 +1,9 @@
-"""The RNFL circle: 768 thicknesses in TSNIT order for both eyes, 0° temporal and 90° superior."""
+"""The circle round the optic disc on which an OCT scanner measures the retinal nerve fibre layer (RNFL).
+
+A profile is its 768 thicknesses in µm. In both eyes they run in "TSNIT" order: from the temple's side (temporal, 0°)
+over the top (superior, 90°), the nose's side (nasal, 180°) and the bottom (inferior, 270°). Sectors are named by those
+initials, so "ts" is the temporal-superior one.
+"""
 
 from collections.abc import Mapping
 from functools import cache
@@ -10,7 +15,7 @@ ANGLE_DEG = (np.arange(POINTS) + 0.5) * 360 / POINTS
 
 SECTORS = ("t", "ts", "ns", "n", "ni", "ti")
 QUADRANTS = ("t", "s", "n", "i")
-BOUNDS_DEG = {
+BOUNDS_DEG = {  # "t" lies across 0°, so it ends past 360°
     "global": (0, 360),
     "t": (315, 405),
     "ts": (45, 90),
@@ -21,7 +26,7 @@ BOUNDS_DEG = {
     "s": (45, 135),
     "i": (225, 315),
 }
-# Spectralis's classic circle has the bounds above. Its Glaucoma Module (GMPE) has a wider nasal sector.
+# The Spectralis scanner's classic circle has the bounds above. Its Glaucoma Module (GMPE) has a wider nasal sector.
 LAYOUTS = {
     "classic": BOUNDS_DEG,
     "gmpe": BOUNDS_DEG | {"ts": (45, 85), "ns": (85, 125), "n": (125, 235), "ni": (235, 275), "ti": (275, 315)},
@@ -29,43 +34,55 @@ LAYOUTS = {
 
 
 @cache
-def _inside(names: tuple[str, ...], layout: str) -> np.ndarray:
-    """Whether each of the 768 points lies in each of these sectors."""
-    bounds = np.array([LAYOUTS[layout][name] for name in names])
-    return (ANGLE_DEG[:, None] - bounds[:, 0]) % 360 < bounds[:, 1] - bounds[:, 0]
+def _membership(names: tuple[str, ...], layout: str) -> np.ndarray:
+    """Whether each of the 768 points lies in each of these sectors: a row a point, a column a sector."""
+    start_deg, end_deg = np.array([LAYOUTS[layout][name] for name in names]).T
+    return (ANGLE_DEG[:, None] - start_deg) % 360 < end_deg - start_deg
 
 
 def sector_weights(layout: str) -> np.ndarray:
     """Each of the six sectors' share of the circle, by which the device makes its global mean."""
-    return np.array([LAYOUTS[layout][name][1] - LAYOUTS[layout][name][0] for name in SECTORS]) / 360
+    start_deg, end_deg = np.array([LAYOUTS[layout][name] for name in SECTORS]).T
+    return (end_deg - start_deg) / 360
+
+
+def sector_centre_deg(name: str, layout: str = "classic") -> float:
+    """The angle half way between a sector's bounds."""
+    start_deg, end_deg = LAYOUTS[layout][name]
+    return (start_deg + end_deg) / 2
 
 
 def sector_means(profiles_um: np.ndarray, layout: str = "classic") -> dict[str, np.ndarray]:
     """The global, sector and quadrant means. `n` is the layout's nasal sector."""
-    inside = _inside(tuple(BOUNDS_DEG), layout)
+    inside = _membership(tuple(BOUNDS_DEG), layout)
     # Summing each stretch between two bounds once is far faster than a sum for each sector.
-    starts = np.flatnonzero(np.r_[True, (inside[1:] != inside[:-1]).any(1)])
-    sums = np.add.reduceat(profiles_um, starts, axis=1).astype(np.float64) @ inside[starts]
-    return dict(zip(BOUNDS_DEG, (sums / inside.sum(0)).T, strict=True))
+    crosses_a_bound = (inside[1:] != inside[:-1]).any(1)
+    stretch_starts = np.flatnonzero(np.r_[True, crosses_a_bound])
+    stretch_sums_um = np.add.reduceat(profiles_um, stretch_starts, axis=1).astype(np.float64)
+    means_um = stretch_sums_um @ inside[stretch_starts] / inside.sum(0)
+    return dict(zip(BOUNDS_DEG, means_um.T, strict=True))
 
 
 def from_sectors(means_um: Mapping[str, np.ndarray], layout: str = "classic") -> np.ndarray:
     """Profiles that run straight from one sector's centre to the next and keep each sector's mean."""
     names = tuple(means_um)
-    centres = [sum(LAYOUTS[layout][name]) / 2 for name in names]
-    tents = np.stack([np.interp(ANGLE_DEG, centres, unit, period=360) for unit in np.eye(len(names))])
-    inside = _inside(names, layout)
-    basis = np.linalg.solve(tents @ (inside / inside.sum(0)), tents)
-    return (np.stack(list(means_um.values()), -1) @ basis).astype(np.float32)
+    centres_deg = [sector_centre_deg(name, layout) for name in names]
+    # A tent is 1 at its own sector's centre, and falls to 0 at its neighbours'.
+    tents = np.stack([np.interp(ANGLE_DEG, centres_deg, heights, period=360) for heights in np.eye(len(names))])
+    inside = _membership(names, layout)
+    tent_means = tents @ (inside / inside.sum(0))
+    # Each row of the basis is the mix of tents whose mean is 1 in its own sector and 0 in the others.
+    basis = np.linalg.solve(tent_means, tents)
+    return (np.stack(list(means_um.values()), axis=-1) @ basis).astype(np.float32)
 
 
 def fill_gaps(profiles_um: np.ndarray) -> None:
     """Interpolate missing points round the circle, in place. A profile with no points stays empty."""
-    angles = np.arange(profiles_um.shape[1])
+    places = np.arange(profiles_um.shape[1])
     for row in np.flatnonzero(np.isnan(profiles_um).any(1)):
         known = ~np.isnan(profiles_um[row])
         if known.any():
-            profiles_um[row] = np.interp(angles, angles[known], profiles_um[row, known], period=len(angles))
+            profiles_um[row] = np.interp(places, places[known], profiles_um[row, known], period=len(places))
 
 
 def resample(profiles_um: np.ndarray) -> np.ndarray:
@@ -75,5 +92,6 @@ def resample(profiles_um: np.ndarray) -> np.ndarray:
         return profiles_um
     position = np.arange(POINTS) * length / POINTS
     before = position.astype(int)
-    share = (position - before).astype(np.float32)
-    return profiles_um[:, before] * (1 - share) + profiles_um[:, (before + 1) % length] * share
+    after = (before + 1) % length
+    after_share = (position - before).astype(np.float32)
+    return profiles_um[:, before] * (1 - after_share) + profiles_um[:, after] * after_share

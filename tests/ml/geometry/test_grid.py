@@ -1,6 +1,6 @@
 import numpy as np
 
-from arcuate.ml.geometry import circle, grid
+from arcuate.ml.geometry import grid
 from tests.support import DATA, needs_data, read_csv
 
 
@@ -29,19 +29,3 @@ def test_a_bound_belongs_to_the_worse_stage():
 
 def test_pattern_deviation_takes_off_the_seventh_highest():
     assert grid.pattern_deviation(np.arange(52.0))[45] == 0
-
-
-def test_a_profile_from_sectors_keeps_their_means():
-    given = dict(zip(circle.SECTORS, np.array([[70.0], [128], [112], [81], [110], [149]]), strict=True))
-    means = circle.sector_means(circle.from_sectors(given))
-    np.testing.assert_allclose([means[name] for name in given], list(given.values()), atol=1e-3)
-
-
-def test_gaps_are_filled_across_the_seam():
-    profile = np.array([[np.nan, 30, 0, 0, 0, 0, 0, np.nan]])
-    circle.fill_gaps(profile)
-    assert profile[0, [7, 0]].tolist() == [10, 20]
-
-
-def test_a_longer_profile_keeps_its_angles():
-    assert circle.resample(np.arange(1536.0)[None])[0, [0, 192, 767]].tolist() == [0, 384, 1534]

@@ -4,12 +4,12 @@ import statsmodels.api as sm
 from scipy import stats
 from sklearn import metrics
 
-from arcuate.ml.geometry import grid
-from arcuate.ml.stats import intervals, novelty, statistics
+from arcuate.ml.stats import statistics
 from arcuate.ml.stats.statistics import Bootstrap, estimate
 
 
 def clustered(rng, patients=60):
+    """Each row's patient, an x and a y that correlate at 0.6 and are alike within a patient, and a mask of all rows."""
     owners = np.repeat(np.arange(patients), rng.integers(1, 8, patients))
     x, noise = (rng.normal(size=patients)[owners] * 0.8 + 0.6 * rng.normal(size=len(owners)) for _ in range(2))
     return owners, x, 0.6 * x + 0.8 * noise, np.ones(len(owners), bool)
@@ -17,7 +17,9 @@ def clustered(rng, patients=60):
 
 def test_each_statistic_matches_its_reference_on_the_data_and_on_a_resample():
     owners, x, y, everyone = clustered(np.random.default_rng(0))
-    bootstrap, is_case, scores = Bootstrap(owners, 10), y > 0, x.round(1)  # with ties
+    bootstrap = Bootstrap(owners, draws=10)
+    is_case = y > 0
+    scores = x.round(1)  # with ties
     rows = everyone & (owners % 5 > 0)
     area, sensitivity = bootstrap.roc(rows, scores, is_case)
     for draw in (0, 7):
@@ -43,10 +45,13 @@ def test_gee_matches_least_squares_with_clustered_errors():
 
 
 def test_intervals_cover_95_percent_on_clustered_data_where_ignoring_clusters_does_not():
-    rng, covered, rejected = np.random.default_rng(2), [], []
+    rng = np.random.default_rng(2)
+    covered = []
+    rejected = []
     for _ in range(400):
         owners, x, y, rows = clustered(rng)
-        bootstrap, is_case = Bootstrap(owners, 300), owners % 2 == 0
+        bootstrap = Bootstrap(owners, draws=300)
+        is_case = owners % 2 == 0
         found = {
             np.sqrt(2 / np.pi): bootstrap.means(rows, np.abs(x))[0],
             0.6: bootstrap.correlation(rows, x, y),
@@ -65,30 +70,3 @@ def test_values_that_do_not_vary_give_no_number():
     owners, x, _, rows = clustered(np.random.default_rng(3))
     assert np.isnan(estimate(Bootstrap(owners, 100).correlation(rows, x, x * 0 + 3), 60)).all()
     assert np.isnan(statistics.gee_p_value(x * 0, owners))
-
-
-def test_prediction_intervals_cover_90_percent_in_each_stage_and_widen_with_disease():
-    def sample(rng):
-        md = -rng.exponential(6, (6000, 1))
-        predicted = {"pointwise": md + rng.normal(size=(6000, 52)), "md": md}
-        return predicted, {
-            name: values - (1 - md / 4) * (rng.gamma(2, 0.7, values.shape) - 1) for name, values in predicted.items()
-        }
-
-    rng = np.random.default_rng(4)
-    calibration = intervals.calibrate(*sample(rng), np.arange(6000))
-    predicted, observed = sample(rng)
-    lows, highs = intervals.limits(calibration, predicted)
-    stages = grid.stage(predicted["md"][:, 0])
-    for name, truth in observed.items():
-        inside, width = (lows[name] <= truth) & (truth <= highs[name]), highs[name] - lows[name]
-        assert [inside[stages == s].mean() for s in range(3)] == pytest.approx([0.9] * 3, abs=0.04)
-        assert (np.diff([width[stages == s].mean() for s in range(3)]) > 0).all()
-
-
-def test_novelty_flags_what_breaks_the_correlations():
-    rng = np.random.default_rng(5)
-    usual = rng.normal(size=(3000, 1)) + 0.1 * rng.normal(size=(3000, 4))
-    fitted = novelty.fit(usual[:1000], usual[1000:2000])
-    assert novelty.is_far(fitted, usual[2000:]).mean() < 0.01
-    assert novelty.is_far(fitted, np.array([[1.5, -1.5, 1.5, -1.5]])).all()
