@@ -1,69 +1,139 @@
-"""A rendered stereo photograph of a disc whose rim has the given widths."""
+"""A rendered stereo photograph of an optic disc whose rim has the given widths.
+
+The disc is an orange oval on the red retina, with a pale hollow, the cup, in its middle. The rim lies between the
+cup and the disc's edge, so glaucoma shows as a larger cup. Everything is drawn as a right eye, and mirrored for a left.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from arcuate.ml.geometry import circle
-from arcuate.pipelines.simulator.eyes import ANGLE_DEG
+from arcuate.pipelines.simulator.eyes import ANGLE_DEG, Rng
 
 SIZE_PX = 256
 RIM_UM_PER_RADIUS = 480
+DISC_HEIGHT_PER_WIDTH = 1.08
+MAX_SHIFT_PX = 8
+PARALLAX_PX = 2  # the cup is deep, so it moves between the two views
+OVERSAMPLING = 2  # vessels are drawn large and then reduced, to smooth their edges
+
+RETINA_RGB = (170, 78, 42)
+DISC_RGB = (232, 138, 92)
+CUP_RGB = (250, 220, 165)
+VESSEL_RGB = (125, 26, 22)
+TEXTURE_CELLS = 24
+TEXTURE_SHARE = 0.035
+FIBRE_SHEEN = 22  # how much brighter healthy fibres make the retina, out of 255
+VIGNETTE = 0.25
+
+# In disc radii.
+DISC_EDGE_WIDTH = 0.07
+CUP_EDGE_WIDTH = 0.16
+MIN_CUP_RADIUS = 0.05
+MAX_CUP_RADIUS = 0.97
+VESSEL_ORIGIN = 0.2  # from the centre towards the nose
+
+_Y_PX, _X_PX = np.indices((SIZE_PX, SIZE_PX), np.float32) - SIZE_PX / 2
 
 
-def _vessels(rng: np.random.Generator, radius_px: float) -> np.ndarray:
-    image = Image.new("L", (2 * SIZE_PX, 2 * SIZE_PX))
-    draw = ImageDraw.Draw(image)
-    for start_deg, bend_deg, width in (
-        (88, -42, 11),
-        (100, -35, 7),
-        (272, 42, 11),
-        (260, 35, 7),
-        (135, 12, 6),
-        (225, -12, 6),
-        (0, 0, 2),
-    ):
-        along = np.linspace(0, 1, 40)
-        wiggle = 4 * np.sin(along * rng.uniform(6, 14) + rng.uniform(0, 6))
-        angle = np.radians(rng.normal(start_deg, 8) + bend_deg * along + wiggle)
-        x = SIZE_PX + 0.4 * radius_px - 1.5 * SIZE_PX * along * np.cos(angle)
-        y = SIZE_PX - 1.5 * SIZE_PX * along * np.sin(angle)
-        draw.line(list(zip(x, y, strict=True)), fill=int(rng.uniform(150, 230)), width=width, joint="curve")
-    return np.asarray(image.reduce(2).filter(ImageFilter.GaussianBlur(0.8)), np.float32) / 255
+class Vessel(NamedTuple):
+    """A blood vessel that leaves the disc at one angle, and curves as it goes."""
+
+    start_deg: float
+    bend_deg: float
+    width_px: int  # before the reduction
 
 
-def render(eye_seed: int, rng: np.random.Generator, rim_um: np.ndarray, loss: np.ndarray, is_left: bool) -> Image.Image:
-    """Two views side by side. `eye_seed` keeps an eye's look the same from visit to visit."""
-    own = np.random.default_rng(eye_seed)
-    radius_px = own.normal(66, 5)
-    fundus = np.array([170, 78, 42], np.float32) * own.normal(1, [0.12, 0.15, 0.18])
-    vessels = _vessels(own, radius_px)
-    texture = np.asarray(
-        Image.fromarray(own.normal(0, 1, (24, 24)).astype(np.float32)).resize(
-            (SIZE_PX, SIZE_PX), Image.Resampling.BICUBIC
-        )
-    )
-    centres_deg = [sum(circle.BOUNDS_DEG[name]) / 2 for name in circle.SECTORS]
-    seen_um = rim_um * own.normal(1, 0.07) * own.normal(1, 0.05, 6)  # colour shows the rim only roughly
-    shift = rng.integers(-8, 9, 2)
-    y, x = np.indices((SIZE_PX, SIZE_PX), np.float32) - SIZE_PX / 2
+VESSELS = (
+    Vessel(start_deg=88, bend_deg=-42, width_px=11),
+    Vessel(start_deg=100, bend_deg=-35, width_px=7),
+    Vessel(start_deg=272, bend_deg=42, width_px=11),
+    Vessel(start_deg=260, bend_deg=35, width_px=7),
+    Vessel(start_deg=135, bend_deg=12, width_px=6),
+    Vessel(start_deg=225, bend_deg=-12, width_px=6),
+    Vessel(start_deg=0, bend_deg=0, width_px=2),
+)
 
-    def polar(x_px: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        # In a right eye the temporal side is on the photograph's left.
-        return np.hypot(x_px, y / 1.08) / radius_px, np.degrees(np.arctan2(-y, -x_px))
 
-    def blend(base: np.ndarray, colour: tuple[int, int, int], share: np.ndarray) -> np.ndarray:
-        return base + (np.array(colour, np.float32) - base) * np.clip(share, 0, 1)[..., None]
+def render(rng: Rng, *, eye_seed: int, rim_um: np.ndarray, loss: np.ndarray, is_left: bool) -> Image.Image:
+    """Two views side by side. `eye_seed` keeps an eye's look the same from visit to visit; `rng` is the day's."""
+    eye_rng = np.random.default_rng(eye_seed)
+    radius_px = eye_rng.normal(loc=66, scale=5)
+    retina_rgb = np.array(RETINA_RGB, np.float32) * eye_rng.normal(loc=1, scale=[0.12, 0.15, 0.18])
+    vessels = _vessel_opacity(eye_rng, radius_px)
+    retina = retina_rgb * (1 + TEXTURE_SHARE * _texture(eye_rng)[..., None])
+    # Colour shows the rim only roughly.
+    seen_rim_um = rim_um * eye_rng.normal(loc=1, scale=0.07) * eye_rng.normal(loc=1, scale=0.05, size=len(rim_um))
 
-    distance, angle_deg = polar(x)
-    sheen = 1 - np.interp(angle_deg, ANGLE_DEG, loss, period=360)
-    retina = fundus * (1 + 0.035 * texture[..., None]) + (22 * sheen * np.exp(-distance / 2))[..., None]
-    disc = blend(retina, (232, 138, 92), (1 - distance) / 0.07 + 0.5)
+    distance, angle_deg = _polar(_X_PX, radius_px)
+    fibres = 1 - np.interp(angle_deg, ANGLE_DEG, loss, period=360)
+    retina = retina + (FIBRE_SHEEN * fibres * np.exp(-distance / 2))[..., None]
+    disc = _painted(retina, DISC_RGB, opacity=(1 - distance) / DISC_EDGE_WIDTH + 0.5)
+
+    shift_px = rng.integers(-MAX_SHIFT_PX, MAX_SHIFT_PX + 1, size=2)
     views = []
-    for parallax_px in (-2, 2):  # the cup is deep, so it moves between the views
-        cup_distance, cup_angle_deg = polar(x + parallax_px)
-        cup = np.clip(1 - np.interp(cup_angle_deg, centres_deg, seen_um, period=360) / RIM_UM_PER_RADIUS, 0.05, 0.97)
-        view = blend(blend(disc, (250, 220, 165), (cup - cup_distance) / 0.16 + 0.5), (125, 26, 22), vessels)
-        view = np.pad(view, ((8, 8), (8, 8), (0, 0)), "edge")[8 + shift[0] :, 8 + shift[1] :][:SIZE_PX, :SIZE_PX]
-        view = view * (rng.normal(0.97, 0.06) - 0.25 * (x**2 + y**2) / SIZE_PX**2)[..., None]
-        views.append(np.clip(view + rng.normal(0, 2.5, (SIZE_PX, SIZE_PX, 1)), 0, 255)[:, :: -1 if is_left else 1])
-    return Image.fromarray(np.hstack(views).astype(np.uint8)).filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.2)))
+    for parallax_px in (-PARALLAX_PX, PARALLAX_PX):
+        view = _painted(disc, CUP_RGB, opacity=_cup_opacity(seen_rim_um, radius_px, parallax_px))
+        view = _painted(view, VESSEL_RGB, opacity=vessels)
+        view = _exposed(rng, _shifted(view, shift_px))
+        views.append(np.fliplr(view) if is_left else view)
+    out_of_focus = ImageFilter.GaussianBlur(radius=rng.uniform(low=0.3, high=1.2))
+    return Image.fromarray(np.hstack(views).astype(np.uint8)).filter(out_of_focus)
+
+
+def _polar(x_px: np.ndarray, radius_px: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's distance from the centre in disc radii, and its angle from the temple's side, on the left."""
+    distance = np.hypot(x_px, _Y_PX / DISC_HEIGHT_PER_WIDTH) / radius_px
+    return distance, np.degrees(np.arctan2(-_Y_PX, -x_px))
+
+
+def _painted(picture: np.ndarray, rgb: tuple[int, int, int], *, opacity: np.ndarray) -> np.ndarray:
+    return picture + (np.array(rgb, np.float32) - picture) * np.clip(opacity, 0, 1)[..., None]
+
+
+def _texture(rng: Rng) -> np.ndarray:
+    coarse = Image.fromarray(rng.standard_normal((TEXTURE_CELLS, TEXTURE_CELLS)).astype(np.float32))
+    return np.asarray(coarse.resize((SIZE_PX, SIZE_PX), Image.Resampling.BICUBIC))
+
+
+def _vessel_opacity(rng: Rng, radius_px: float) -> np.ndarray:
+    side_px = OVERSAMPLING * SIZE_PX
+    image = Image.new("L", (side_px, side_px))
+    draw = ImageDraw.Draw(image)
+    along = np.linspace(0, 1, num=40)
+    distance_px = 0.75 * side_px * along  # far enough to leave by a corner
+    for vessel in VESSELS:
+        frequency = rng.uniform(low=6, high=14)
+        phase = rng.uniform(low=0, high=6)
+        wiggle_deg = 4 * np.sin(along * frequency + phase)
+        angle = np.radians(rng.normal(loc=vessel.start_deg, scale=8) + vessel.bend_deg * along + wiggle_deg)
+        x_px = side_px / 2 + OVERSAMPLING * VESSEL_ORIGIN * radius_px - distance_px * np.cos(angle)
+        y_px = side_px / 2 - distance_px * np.sin(angle)
+        opacity = int(rng.uniform(low=150, high=230))
+        draw.line(list(zip(x_px, y_px, strict=True)), fill=opacity, width=vessel.width_px, joint="curve")
+    return np.asarray(image.reduce(OVERSAMPLING).filter(ImageFilter.GaussianBlur(radius=0.8)), np.float32) / 255
+
+
+def _cup_opacity(rim_um: np.ndarray, radius_px: float, parallax_px: int) -> np.ndarray:
+    distance, angle_deg = _polar(_X_PX + parallax_px, radius_px)
+    centres_deg = [circle.sector_centre_deg(name) for name in circle.SECTORS]
+    rim_width = np.interp(angle_deg, centres_deg, rim_um, period=360) / RIM_UM_PER_RADIUS
+    cup_radius = np.clip(1 - rim_width, MIN_CUP_RADIUS, MAX_CUP_RADIUS)
+    return (cup_radius - distance) / CUP_EDGE_WIDTH + 0.5
+
+
+def _shifted(view: np.ndarray, shift_px: np.ndarray) -> np.ndarray:
+    """A camera is never aimed exactly."""
+    margin = (MAX_SHIFT_PX, MAX_SHIFT_PX)
+    padded = np.pad(view, (margin, margin, (0, 0)), mode="edge")
+    top, left = MAX_SHIFT_PX + shift_px
+    return padded[top : top + SIZE_PX, left : left + SIZE_PX]
+
+
+def _exposed(rng: Rng, view: np.ndarray) -> np.ndarray:
+    """Under a flash that fades towards the corners, with the sensor's noise."""
+    light = rng.normal(loc=0.97, scale=0.06) - VIGNETTE * (_X_PX**2 + _Y_PX**2) / SIZE_PX**2
+    noise = rng.normal(scale=2.5, size=(SIZE_PX, SIZE_PX, 1))
+    return np.clip(view * light[..., None] + noise, 0, 255)
