@@ -1,1 +1,6 @@
-"""The field study: 768 RNFL thicknesses to 52 total deviations."""
+"""The field study: from an OCT scan to the visual field, after Datta et al. (RetiNerveNet).
+
+A scan is 768 thicknesses in µm of the retinal nerve fibre layer (RNFL), on a circle round the optic nerve.
+A field is 52 total deviations (TD): how many dB better or worse than normal the eye sees at each point.
+Their weighted mean is the mean deviation (MD). Glaucoma thins the layer, and makes both negative.
+"""

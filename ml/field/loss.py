@@ -5,18 +5,21 @@ from torch import Tensor
 
 from arcuate.ml.geometry import grid
 
-GAMMA = 5.0
-GRID_STEP_DEG = 6
+GAMMA = 5.0  # how far from the centre, in grid steps, a point's cost stays high
 
 
 def point_costs(gamma: float = GAMMA) -> np.ndarray:
-    """ρ, equation 6: central points count for more."""
-    closeness = np.exp(-(grid.X_DEG**2 + grid.Y_DEG**2) / GRID_STEP_DEG**2 / (2 * gamma**2))
+    """ρ, equation 6: each field point's weight. Central points count for more."""
+    squared_steps = (grid.X_DEG**2 + grid.Y_DEG**2) / grid.STEP_DEG**2
+    closeness = np.exp(-squared_steps / (2 * gamma**2))
     return closeness / closeness.sum()
 
 
 def pair_costs(md_db: np.ndarray, train_md_db: np.ndarray, alpha: float) -> np.ndarray:
-    """λ, equation 5. N and Nᵢ count the whole training set, and an interval that it lacks gets no weight."""
+    """λ, equation 5: each pair's weight. With `alpha` 0 every pair counts the same; with 1, every interval of MD.
+
+    N and Nᵢ count the whole training set, and an interval that it lacks gets no weight.
+    """
     intervals = len(grid.LOSS_BOUNDS_DB) + 1
     counts = np.bincount(grid.stage(train_md_db, grid.LOSS_BOUNDS_DB), minlength=intervals)
     balancing = np.divide(1, intervals * counts, out=np.zeros(intervals), where=counts > 0)
@@ -24,5 +27,6 @@ def pair_costs(md_db: np.ndarray, train_md_db: np.ndarray, alpha: float) -> np.n
 
 
 def loss(td_error_db: Tensor, md_error_db: Tensor, pair_costs: Tensor, point_costs: Tensor, beta: float) -> Tensor:
-    """Equations 2 to 4, summed over the given pairs."""
-    return (pair_costs * ((1 - beta) * (td_error_db**2 * point_costs).sum(1) + beta * md_error_db**2)).sum()
+    """Equations 2 to 4, summed over the given pairs. `beta` is the share that falls on MD and not on the points."""
+    pointwise = (td_error_db**2 * point_costs).sum(1)
+    return (pair_costs * ((1 - beta) * pointwise + beta * md_error_db**2)).sum()

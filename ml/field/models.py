@@ -9,14 +9,18 @@ from torch import nn
 
 from arcuate.ml.field.networks import FieldNet, RoutedEnsemble
 from arcuate.ml.field.tuned import Average, TunedNet
-from arcuate.ml.training.hardware import device
-from arcuate.ml.training.loop import tensor
+from arcuate.ml.stats.estimates import Estimates
+from arcuate.ml.training.hardware import device, to_tensor
 
-BATCH = 1024
+ENSEMBLE = "retinervenet_ensemble"
+TUNED = "tuned"
+SCANS_A_BATCH = 1024
 
 
 @dataclass
 class Pairs:
+    """Scans, each with the same eye's visual field; one row a pair."""
+
     rnfl_um: np.ndarray
     age_years: np.ndarray
     td_db: np.ndarray
@@ -25,26 +29,35 @@ class Pairs:
 
 @dataclass
 class FieldData:
+    """All that training a field model sees."""
+
     train: Pairs
     validation: Pairs
     train_patients: int
 
 
 def build(architecture: dict[str, Any]) -> nn.Module:
-    match architecture:
-        case {"kind": "retinervenet_ensemble", "router": router, "experts": experts}:
-            return RoutedEnsemble(router, experts)
-        case {"kind": "tuned", "nets": nets, "members": members, "width": width}:
-            return Average([TunedNet(members, width) for _ in range(nets)])
-    return FieldNet(architecture["kind"])
+    """The untrained network that a model's stored architecture describes."""
+    kind = architecture["kind"]
+    if kind == ENSEMBLE:
+        return RoutedEnsemble(router=architecture["router"], experts=architecture["experts"])
+    if kind == TUNED:
+        return Average(
+            [
+                TunedNet(members=architecture["members"], width=architecture["width"])
+                for _ in range(architecture["nets"])
+            ]
+        )
+    return FieldNet(kind)
 
 
 @torch.no_grad()
-def predict(net: nn.Module, rnfl_um: np.ndarray, age_years: np.ndarray) -> dict[str, np.ndarray]:
+def predict(net: nn.Module, rnfl_um: np.ndarray, age_years: np.ndarray) -> Estimates:
+    """Each scan's field in dB: 52 columns under "pointwise", and one under "md"."""
     net.to(device()).eval()
-    batches = [
-        net(tensor(rnfl_um[start : start + BATCH]).float(), tensor(age_years[start : start + BATCH]).float())
-        for start in range(0, len(rnfl_um), BATCH)
-    ]
+    batches = []
+    for start in range(0, len(rnfl_um), SCANS_A_BATCH):
+        rows = slice(start, start + SCANS_A_BATCH)
+        batches.append(net(to_tensor(rnfl_um[rows]).float(), to_tensor(age_years[rows]).float()))
     td_db, md_db = (torch.cat(parts).cpu().numpy() for parts in zip(*batches, strict=True))
     return {"pointwise": td_db, "md": md_db[:, None]}

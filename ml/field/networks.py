@@ -1,4 +1,11 @@
-"""The field paper's four networks, and the routed ensemble. Each holds its own scaling."""
+"""The field paper's four networks, and the routed ensemble. Each holds its own scaling.
+
+The eye's optics turn the world upside down, so the upper (superior) half of the retina sees the lower (inferior)
+half of the field. Each network is therefore two: one for each half of the scan, giving the opposite half's points.
+"""
+
+from collections.abc import Callable
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -6,8 +13,11 @@ from torch import Tensor, nn
 
 from arcuate.ml.geometry import circle, grid
 
-HALF, HEMIFIELD = circle.POINTS // 2, 26
-# The points of each recursive pass, outwards from the blind spot. The superior retina sees the inferior field.
+HALF_SCAN_POINTS = circle.POINTS // 2
+HALF_FIELD_POINTS = len(grid.POINTS) // 2
+MIN_SD = 1e-3  # so that data without any spread can still be scaled
+
+# The field points that each recursive pass gives, outwards from the blind spot.
 INFERIOR_PASSES = (
     (34, 42, 43, 44, 36),
     (33, 41, 49, 50),
@@ -26,76 +36,117 @@ SUPERIOR_PASSES = (
     (20, 11, 5, 1),
     (19,),
 )
-_EMITTED = [point for passes in (INFERIOR_PASSES, SUPERIOR_PASSES) for points in passes for point in points]
-_IN_GRID_ORDER = [_EMITTED.index(point) for point in grid.POINTS]
-_USED = [5 * number + place for number, points in enumerate(INFERIOR_PASSES) for place in range(len(points))]
+PASSES = len(INFERIOR_PASSES)
+OUTPUTS_A_PASS = 5  # a pass with fewer points drops the rest
+_USED_OUTPUTS = [
+    OUTPUTS_A_PASS * number + place for number, points in enumerate(INFERIOR_PASSES) for place in range(len(points))
+]
+_POINT_OF_OUTPUT = [point for points in INFERIOR_PASSES + SUPERIOR_PASSES for point in points]
+_OUTPUTS_IN_GRID_ORDER = [_POINT_OF_OUTPUT.index(point) for point in grid.POINTS]
 
 
 class Linear(nn.Linear):
+    """The linear baseline for half of the retina."""
+
+    # Neighbouring thicknesses move together, so without this one step of Adam would overshoot.
+    INPUT_DIVISOR = 32
+
     def __init__(self) -> None:
-        super().__init__(HALF, HEMIFIELD, bias=False)
+        super().__init__(HALF_SCAN_POINTS, HALF_FIELD_POINTS, bias=False)
         nn.init.zeros_(self.weight)
 
     def forward(self, half: Tensor) -> Tensor:
-        # Neighbouring thicknesses move together, so without this scale one step of Adam would overshoot.
-        return super().forward(half / 32)
+        return super().forward(half / self.INPUT_DIVISOR)
 
 
-def fully_connected() -> nn.Module:
-    return nn.Sequential(nn.Linear(HALF, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, HEMIFIELD))
+def fully_connected(width: int = 32) -> nn.Module:
+    """The fully connected baseline for half of the retina."""
+    return nn.Sequential(
+        nn.Linear(HALF_SCAN_POINTS, width),
+        nn.ReLU(),
+        nn.Linear(width, width),
+        nn.ReLU(),
+        nn.Linear(width, HALF_FIELD_POINTS),
+    )
 
 
-def _conv(inputs: int, outputs: int, width: int, stride: int = 1, padding: int = 0) -> nn.Conv2d:
+def _conv(inputs: int, outputs: int, *, width: int, stride: int = 1, padding: int = 0) -> nn.Conv2d:
     """A 1-D convolution written as a 2-D one with a scan in each row, which has the fast channels-last kernels."""
-    return nn.Conv2d(inputs, outputs, (1, width), (1, stride), (0, padding))
+    return nn.Conv2d(inputs, outputs, kernel_size=(1, width), stride=(1, stride), padding=(0, padding))
 
 
 def _pool(values: Tensor) -> Tensor:
-    return F.max_pool2d(values, (1, 2))
+    return F.max_pool2d(values, kernel_size=(1, 2))
 
 
 class Hemiretina(nn.Module):
-    """One of RetiNerveNet's two sub-networks; or, without recursion and skips, the convolutional baseline's.
+    """RetiNerveNet for half of the retina; or, without recursion and skips, the convolutional baseline.
 
     Pooling comes before ReLU throughout: the result is the same, for half the work.
     """
 
+    PROGRESSION_NOISE = 0.3  # how much of the usual random start is added to the identity
+
     def __init__(self, is_recursive: bool) -> None:
         super().__init__()
-        self.block1 = nn.ModuleList([_conv(1, 16, 12, 4, 4), _conv(16, 48, 5), _conv(48, 16, 3)])  # 384 to 20 places
-        self.progression = nn.ModuleList(_conv(16, 16, 3, padding=1) for _ in range(1 if is_recursive else 7))
-        self.block3 = nn.ModuleList([_conv(16, 24, 3, padding=1), _conv(24, 8, 3, padding=1)])  # 20 to 10
-        self.block4 = _conv(8, 1, 5, padding=2)  # 10 to 5
-        self.skips = nn.ModuleList([_conv(1, 16, 23, 19), _conv(16, 8, 1, 2)] if is_recursive else [])
+        self.block1 = nn.ModuleList(  # from 384 places to 20
+            [
+                _conv(1, 16, width=12, stride=4, padding=4),
+                _conv(16, 48, width=5),
+                _conv(48, 16, width=3),
+            ]
+        )
+        # The paper's block 2. Recursion means that every pass goes through the same layer.
+        self.progression = nn.ModuleList(
+            _conv(16, 16, width=3, padding=1) for _ in range(1 if is_recursive else PASSES)
+        )
+        self.block3 = nn.ModuleList(  # from 20 places to 10
+            [
+                _conv(16, 24, width=3, padding=1),
+                _conv(24, 8, width=3, padding=1),
+            ]
+        )
+        self.block4 = _conv(8, 1, width=5, padding=2)  # from 10 places to 5
+        self.skips = nn.ModuleList()
+        if is_recursive:
+            self.skips.append(_conv(1, 16, width=23, stride=19))  # round block 1
+            self.skips.append(_conv(16, 8, width=1, stride=2))  # round block 3
+
         for layer in self.progression:  # start near the identity, or seven passes would fade the signal away
             assert isinstance(layer, nn.Conv2d)
-            layer.weight.data = 0.3 * layer.weight.data + nn.init.dirac_(torch.empty_like(layer.weight))
+            identity = nn.init.dirac_(torch.empty_like(layer.weight))
+            layer.weight.data = self.PROGRESSION_NOISE * layer.weight.data + identity
         self.to(memory_format=torch.channels_last)
 
     def forward(self, half: Tensor) -> Tensor:
-        half = half[None, None]
-        state = self.block1[2](_pool(self.block1[1](_pool(self.block1[0](half)).relu())).relu())
+        half = half[None, None]  # one image of one channel, with a scan in each row
+        state = _pool(self.block1[0](half)).relu()
+        state = _pool(self.block1[1](state)).relu()
+        state = self.block1[2](state)
         if self.skips:
             state = state + self.skips[0](half)
+
         passes = []
-        for number in range(len(INFERIOR_PASSES)):
+        for number in range(PASSES):
             state = self.progression[number % len(self.progression)](state)
             passes.append(state)
-        states = torch.cat(passes, 2)  # blocks 3 and 4 are shared, so all seven passes go through at once
-        features = self.block3[1](_pool(self.block3[0](states)).relu())
+        states = torch.cat(passes, dim=2)  # blocks 3 and 4 are shared, so all seven passes go through at once
+
+        features = _pool(self.block3[0](states)).relu()
+        features = self.block3[1](features)
         if self.skips:
             features = features + self.skips[1](states)
-        points = _pool(self.block4(features)).reshape(len(passes), -1, 5)
-        return points.transpose(0, 1).flatten(1)[:, _USED]
+        by_pass = _pool(self.block4(features)).reshape(PASSES, -1, OUTPUTS_A_PASS)
+        return by_pass.transpose(0, 1).flatten(1)[:, _USED_OUTPUTS]
 
 
-_HALVES = {
+_HALF_NETWORKS: dict[str, Callable[[], nn.Module]] = {
     "linear": Linear,
     "fully_connected": fully_connected,
-    "convolutional": lambda: Hemiretina(is_recursive=False),
-    "retinervenet": lambda: Hemiretina(is_recursive=True),
+    "convolutional": partial(Hemiretina, is_recursive=False),
+    "retinervenet": partial(Hemiretina, is_recursive=True),
 }
-NETWORKS = tuple(_HALVES)
+NETWORKS = tuple(_HALF_NETWORKS)  # from the quickest to train to the slowest
 
 
 class FieldNet(nn.Module):
@@ -109,37 +160,54 @@ class FieldNet(nn.Module):
 
     def __init__(self, kind: str, trains_md: bool = False) -> None:
         super().__init__()
-        self.superior_retina, self.inferior_retina = _HALVES[kind](), _HALVES[kind]()
-        for name, size in (("rnfl_mean", circle.POINTS), ("rnfl_sd", 1), ("td_mean", len(grid.POINTS)), ("td_sd", 1)):
-            self.register_buffer(name, torch.ones(size))
+        self.superior_retina = _HALF_NETWORKS[kind]()
+        self.inferior_retina = _HALF_NETWORKS[kind]()
+        self.register_buffer("rnfl_mean", torch.ones(circle.POINTS))
+        self.register_buffer("rnfl_sd", torch.ones(1))
+        self.register_buffer("td_mean", torch.ones(len(grid.POINTS)))
+        self.register_buffer("td_sd", torch.ones(1))
         self.md_weights = nn.Parameter(torch.tensor(grid.MD_WEIGHTS, dtype=torch.float32), requires_grad=trains_md)
 
     def scale_to(self, rnfl_um: Tensor, td_db: Tensor) -> None:
-        for mean, sd, values in ((self.rnfl_mean, self.rnfl_sd, rnfl_um), (self.td_mean, self.td_sd, td_db)):
-            mean.copy_(values.mean(0))
-            sd.copy_(values.var(0, correction=0).mean().sqrt().clamp(min=1e-3))
+        """Take the training data's mean at each point, and one standard deviation for all points."""
+        self.rnfl_mean.copy_(rnfl_um.mean(0))
+        self.rnfl_sd.copy_(_pooled_sd(rnfl_um))
+        self.td_mean.copy_(td_db.mean(0))
+        self.td_sd.copy_(_pooled_sd(td_db))
 
     def forward(self, rnfl_um: Tensor, age_years: Tensor) -> tuple[Tensor, Tensor]:
         scaled = (rnfl_um - self.rnfl_mean) / self.rnfl_sd
-        # Each half goes in temporal end first.
-        halves = [self.superior_retina(scaled[:, :HALF]), self.inferior_retina(scaled[:, HALF:].flip(1))]
-        td_db = torch.cat(halves, 1)[:, _IN_GRID_ORDER].float() * self.td_sd + self.td_mean
+        # The circle starts and ends at the temple's side, and each half goes in with that end first.
+        inferior_field = self.superior_retina(scaled[:, :HALF_SCAN_POINTS])
+        superior_field = self.inferior_retina(scaled[:, HALF_SCAN_POINTS:].flip(1))
+        field = torch.cat([inferior_field, superior_field], dim=1)[:, _OUTPUTS_IN_GRID_ORDER]
+        td_db = field.float() * self.td_sd + self.td_mean
         return td_db, (td_db * self.md_weights).sum(1)
 
 
+def _pooled_sd(values: Tensor) -> Tensor:
+    return values.var(0, correction=0).mean().sqrt().clamp(min=MIN_SD)
+
+
 class RoutedEnsemble(nn.Module):
-    """One variant says which stage a scan is in, and the best variant for that stage estimates the field."""
+    """One member says which stage of disease a scan is in, and the best member for that stage estimates the field.
+
+    `router` and `experts` are places in `members`; there is one expert for each of `grid.STAGES`.
+    """
 
     def __init__(self, router: int, experts: list[int]) -> None:
         super().__init__()
-        self.router, self.experts = router, experts
+        self.router = router
+        self.experts = experts
         self.members = nn.ModuleList(FieldNet("retinervenet") for _ in {router, *experts})
 
     def forward(self, rnfl_um: Tensor, age_years: Tensor) -> tuple[Tensor, Tensor]:
-        results = [member(rnfl_um, age_years) for member in self.members]
-        td_db, md_db = results[self.experts[0]]
+        estimates = [member(rnfl_um, age_years) for member in self.members]
+        _, router_md_db = estimates[self.router]
+        td_db, md_db = estimates[self.experts[0]]
         for bound_db, expert in zip(grid.STAGE_BOUNDS_DB, self.experts[1:], strict=True):
-            is_worse = results[self.router][1] <= bound_db
-            td_db = torch.where(is_worse[:, None], results[expert][0], td_db)
-            md_db = torch.where(is_worse, results[expert][1], md_db)
+            is_worse = router_md_db <= bound_db
+            expert_td_db, expert_md_db = estimates[expert]
+            td_db = torch.where(is_worse[:, None], expert_td_db, td_db)
+            md_db = torch.where(is_worse, expert_md_db, md_db)
         return td_db, md_db

@@ -1,141 +1,139 @@
-"""Which networks each field model trains under each profile, and how validation data chooses among them."""
+"""Which networks each field model trains under each profile."""
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from arcuate.ml.field import models
+from arcuate.ml.field import selection
 from arcuate.ml.field.jobs import PaperJob, TunedJob
-from arcuate.ml.field.models import FieldData, Pairs
-from arcuate.ml.field.networks import NETWORKS, FieldNet, RoutedEnsemble
+from arcuate.ml.field.models import ENSEMBLE, TUNED, FieldData
+from arcuate.ml.field.networks import NETWORKS
 from arcuate.ml.field.plan import FieldPlan
-from arcuate.ml.field.tuned import Average, TunedNet
-from arcuate.ml.geometry import grid
-from arcuate.ml.training.fitted import Fitted
-from arcuate.ml.training.loop import State, TrainingJob
+from arcuate.ml.training.fitted import FinishedJob, Fitted, Train, finish
+from arcuate.ml.training.loop import TrainingJob
 
-ENSEMBLE = "retinervenet_ensemble"
-Train = Callable[[Sequence[TrainingJob]], list[State]]
-Runs = list[tuple[TrainingJob, State]]
+# The paper's networks, when the plan need not follow the paper to the letter.
+SHORTCUT_RATE = 2e-3
+HALVINGS_IN_PATIENCE = 4
+MIN_EPOCHS_A_HALVING = 2
+GAINS_FROM_BFLOAT16 = ("convolutional", "retinervenet")
+
+# The ensemble's variants, when they go on from the trained basic RetiNerveNet.
+WARM_START_RATE = 5e-4
+WARM_START_PATIENCE = 3
+
+# The tuned model.
+TUNED_EPOCHS = 10
+REFERENCE_NOISE = 0.2  # for a registry of REFERENCE_PATIENTS; it falls with the root of their number
+REFERENCE_PATIENTS = 130
+MAX_NOISE = 0.25
+NOISE_SHARES = (1.0, 0.4)  # one network for each
+STEPS_A_PATIENT = 2
+MIN_STEPS = 300
+MAX_STEPS = 40_000
+NARROW_WIDTH = 128
+WIDE_WIDTH = 256
+WIDE_FROM_PATIENTS = 2000
+
+
+def fit(names: Sequence[str], data: FieldData, plan: FieldPlan, train: Train) -> dict[str, Fitted]:
+    """Train the named models. The ensemble comes last, because its variants may start from RetiNerveNet."""
+    starts_warm = ENSEMBLE in names and not plan.to_the_letter
+    needed = {*names, "retinervenet"} if starts_warm else set(names)
+    kinds = [kind for kind in reversed(NETWORKS) if kind in needed]  # the slowest first, to keep workers busy
+    jobs: list[TrainingJob] = [job for kind in kinds for job in _network_jobs(kind, plan)]
+    if TUNED in names:
+        jobs += _tuned_jobs(plan, data.train_patients)
+    finished = finish(jobs, train)
+
+    def runs_of(model: str) -> list[FinishedJob]:
+        return [run for run in finished if run.job.model == model]
+
+    fitted = {kind: selection.choose_network(kind, runs_of(kind)) for kind in kinds}
+    if TUNED in names:
+        fitted[TUNED] = selection.choose_tuned(runs_of(TUNED), data.validation)
+    if ENSEMBLE in names:
+        variants = _variant_jobs(plan)
+        if starts_warm:
+            variants = _warm_started(variants, plan, basic=selection.best_run(runs_of("retinervenet")))
+        fitted[ENSEMBLE] = selection.choose_ensemble(finish(variants, train), data.validation)
+    return {name: fitted[name] for name in names}
 
 
 def _network_jobs(kind: str, plan: FieldPlan) -> list[PaperJob]:
-    jobs = [PaperJob(kind, "", run, plan.seed, plan.max_epochs, plan.patience, kind) for run in range(1, plan.runs + 1)]
-    if plan.to_the_letter:
-        return jobs
-    is_fast = kind in ("convolutional", "retinervenet")
-    return [replace(job, rate=2e-3, halve_after=max(plan.patience // 4, 2), is_fast=is_fast) for job in jobs]
+    job = PaperJob(
+        model=kind,
+        variant="",
+        run=1,
+        seed=plan.seed,
+        max_epochs=plan.max_epochs,
+        patience=plan.patience,
+        kind=kind,
+    )
+    if not plan.to_the_letter:
+        job = replace(
+            job,
+            rate=SHORTCUT_RATE,
+            halve_after=max(plan.patience // HALVINGS_IN_PATIENCE, MIN_EPOCHS_A_HALVING),
+            is_fast=kind in GAINS_FROM_BFLOAT16,
+        )
+    return [replace(job, run=run) for run in range(1, plan.runs + 1)]
 
 
-def _variant_jobs(plan: FieldPlan, basic: State | None) -> list[PaperJob]:
-    jobs = [
-        PaperJob(ENSEMBLE, f"a{alpha}-b{beta}", run, plan.seed, plan.max_epochs, plan.patience, alpha=alpha, beta=beta)
+def _variant_jobs(plan: FieldPlan) -> list[PaperJob]:
+    """RetiNerveNet under each pair of the loss's α and β."""
+    return [
+        PaperJob(
+            model=ENSEMBLE,
+            variant=f"a{alpha}-b{beta}",
+            run=run,
+            seed=plan.seed,
+            max_epochs=plan.max_epochs,
+            patience=plan.patience,
+            alpha=alpha,
+            beta=beta,
+        )
         for alpha, beta in itertools.product(plan.grid, plan.grid)
         for run in range(1, plan.variant_runs + 1)
     ]
-    if basic is None:
-        return jobs
-    start = {name: values.numpy() for name, values in basic.best.items()}
-    epochs, patience = min(plan.variant_epochs, plan.max_epochs), min(3, plan.patience)
+
+
+def _warm_started(variants: list[PaperJob], plan: FieldPlan, basic: FinishedJob) -> list[PaperJob]:
+    """The variants as a few gentle epochs on from the basic network, in place of a whole training each."""
+    start = {name: values.numpy() for name, values in basic.state.best.items()}
     return [
-        replace(u, start=start, max_epochs=epochs, patience=patience, rate=5e-4, halve_after=1, is_fast=True)
-        for u in jobs
+        replace(
+            job,
+            start=start,
+            max_epochs=min(plan.variant_epochs, plan.max_epochs),
+            patience=min(WARM_START_PATIENCE, plan.patience),
+            rate=WARM_START_RATE,
+            halve_after=1,
+            is_fast=True,
+        )
+        for job in variants
     ]
 
 
 def _tuned_jobs(plan: FieldPlan, patients: int) -> list[TunedJob]:
     """Few patients want strong noise and a short training, and many the reverse. Validation settles the noise."""
-    noise = min(0.2 * math.sqrt(130 / patients), 0.25)
-    steps = plan.tuned_effort * np.clip(2 * patients, 300, 40_000)
-    epochs = min(plan.max_epochs, 10)
-    width = 128 if patients < 2000 else 256
-    job = TunedJob("tuned", "", 1, plan.seed, epochs, epochs, width=width, steps_an_epoch=math.ceil(steps / 10))
-    return [replace(job, variant=f"noise{share * noise:.3f}", noise=share * noise) for share in (1.0, 0.4)]
-
-
-def _best(runs: Runs) -> State:
-    return min((state for _, state in runs), key=lambda state: state.best_loss)
-
-
-def _network(kind: str, state: State) -> FieldNet:
-    net = FieldNet(kind)
-    net.load_state_dict(state.best)
-    return net
-
-
-def route(td_errors: np.ndarray, md_errors: np.ndarray, stages: np.ndarray) -> tuple[int, list[int]]:
-    """The paper's steps 1 and 3, from each variant's validation errors: the router, and each stage's expert."""
-    present = [stages == stage for stage in range(len(grid.STAGES))]
-    router = np.mean([md_errors[:, rows].mean(1) for rows in present if rows.any()], 0).argmin()
-    # A stage that validation data lacks goes to the variant that is best overall.
-    return int(router), [int((td_errors[:, rows] if rows.any() else td_errors).mean(1).argmin()) for rows in present]
-
-
-def _ensemble(runs: Runs, validation: Pairs) -> Fitted:
-    groups = [list(group) for _, group in itertools.groupby(runs, lambda run: run[0].variant)]
-    nets = [_network("retinervenet", _best(group)) for group in groups]
-    td_errors, md_errors = np.empty((2, len(nets), len(validation.md_db)))
-    for place, net in enumerate(nets):
-        predicted = models.predict(net, validation.rnfl_um, validation.age_years)
-        td_errors[place] = np.abs(predicted["pointwise"] - validation.td_db).mean(1)
-        md_errors[place] = np.abs(predicted["md"][:, 0] - validation.md_db)
-    stages = grid.stage(validation.md_db)
-    router, experts = route(td_errors, md_errors, stages)
-    kept = sorted({router, *experts})
-    wiring = {"router": kept.index(router), "experts": [kept.index(expert) for expert in experts]}
-    ensemble = RoutedEnsemble(kept.index(router), [kept.index(expert) for expert in experts])
-    for member, place in zip(ensemble.members, kept, strict=True):
-        member.load_state_dict(nets[place].state_dict())
-    variants = [
-        {"alpha": job.alpha, "beta": job.beta}
-        | {name: float(errors[stages == stage].mean()) for stage, name in enumerate(grid.STAGES) if stage in stages}
-        for ((job, _), *_), errors in zip(groups, td_errors, strict=True)
-        if isinstance(job, PaperJob)
+    noise = min(REFERENCE_NOISE * math.sqrt(REFERENCE_PATIENTS / patients), MAX_NOISE)
+    steps = plan.tuned_effort * np.clip(STEPS_A_PATIENT * patients, MIN_STEPS, MAX_STEPS)
+    epochs = min(plan.max_epochs, TUNED_EPOCHS)
+    return [
+        TunedJob(
+            model=TUNED,
+            variant=f"noise{share * noise:.3f}",
+            run=1,
+            seed=plan.seed,
+            max_epochs=epochs,
+            patience=epochs,
+            width=NARROW_WIDTH if patients < WIDE_FROM_PATIENTS else WIDE_WIDTH,
+            noise=share * noise,
+            steps_an_epoch=math.ceil(steps / TUNED_EPOCHS),
+        )
+        for share in NOISE_SHARES
     ]
-    names = [group[0][0].variant for group in groups]
-    choices = {"router": names[router], **{stage: names[e] for stage, e in zip(grid.STAGES, experts, strict=True)}}
-    return Fitted(ensemble, {"kind": ENSEMBLE, **wiring}, runs, choices | {"variants": variants})
-
-
-def _tuned(runs: Runs, validation: Pairs) -> Fitted:
-    """Each noise level alone, or their average: whichever errs least on validation data."""
-    nets, estimates = [], []
-    for job, state in runs:
-        assert isinstance(job, TunedJob)
-        nets.append(TunedNet(job.members, job.width))
-        nets[-1].load_state_dict(state.best)
-        estimates.append(models.predict(nets[-1], validation.rnfl_um, validation.age_years)["pointwise"])
-    options = [list(range(len(nets))), *([place] for place in range(len(nets)))]
-    chosen = min(
-        options, key=lambda places: np.abs(np.mean([estimates[p] for p in places], 0) - validation.td_db).mean()
-    )
-    architecture = {
-        "kind": "tuned",
-        "nets": len(chosen),
-        "members": nets[0].members,
-        "width": nets[0].first.weight.shape[-1],
-    }
-    return Fitted(
-        Average([nets[p] for p in chosen]), architecture, runs, {"averaged": [runs[p][0].variant for p in chosen]}
-    )
-
-
-def fit(names: Sequence[str], data: FieldData, plan: FieldPlan, train: Train) -> dict[str, Fitted]:
-    def trained(jobs: Sequence[TrainingJob]) -> Runs:
-        return list(zip(jobs, train(jobs), strict=True))
-
-    starts_warm = ENSEMBLE in names and not plan.to_the_letter
-    kinds = [kind for kind in reversed(NETWORKS) if kind in names or (kind == "retinervenet" and starts_warm)]
-    jobs: list[TrainingJob] = [job for kind in kinds for job in _network_jobs(kind, plan)]
-    first = trained(jobs + [*_tuned_jobs(plan, data.train_patients)] * ("tuned" in names))
-    runs = {name: [run for run in first if run[0].model == name] for name in (*kinds, "tuned")}
-    fitted = {kind: Fitted(_network(kind, _best(runs[kind])), {"kind": kind}, runs[kind]) for kind in kinds}
-    if "tuned" in names:
-        fitted["tuned"] = _tuned(runs["tuned"], data.validation)
-    if ENSEMBLE in names:
-        variants = trained(_variant_jobs(plan, _best(runs["retinervenet"]) if starts_warm else None))
-        fitted[ENSEMBLE] = _ensemble(variants, data.validation)
-    return {name: fitted[name] for name in names}

@@ -9,39 +9,26 @@ from torch import Tensor, nn
 from arcuate.ml.geometry import circle, grid
 
 BINS = 96
-FLOOR_UM = 10
-ROTATION_SD_BINS = 0.6  # a little over 2°, the tilt of a head
-AGE_SD_YEARS = 3
-AGE_DROPOUT = 0.1  # so that it can score a scan whose age is unknown
-
-
-def _stretched(bins_um: Tensor) -> Tensor:
-    """The logarithm widens the thin end, where a few µm separate a full field from an empty one."""
-    return (bins_um.clamp(min=0) + FLOOR_UM).log()
+AGE_FEATURES = 2  # the age, and whether it is unknown
+MIDDLE_LAYERS = 2
+LOG_OFFSET_UM = 10
+MIN_LOG_SD = 0.05
+# Typical spreads, which keep the network's own inputs and outputs near 1.
+AGE_SCALE_YEARS = 15
+OUTPUT_SCALE_DB = 5
 
 
 def binned(rnfl_um: Tensor) -> Tensor:
+    """Each scan's 768 thicknesses as the means of 96 stretches."""
     return rnfl_um.reshape(-1, BINS, circle.POINTS // BINS).mean(-1)
 
 
-def jittered(bins_um: Tensor, age_years: Tensor, noise: float) -> tuple[Tensor, Tensor]:
-    """Scans as they might have been: turned a little, thicker or thinner overall, and in patches."""
-
-    def normal(*shape: int) -> Tensor:
-        return torch.randn(*shape, device=bins_um.device)
-
-    count = len(bins_um)
-    position = torch.arange(BINS, device=bins_um.device) + ROTATION_SD_BINS * normal(count, 1)
-    before, after = (bins_um.gather(1, (position.floor().long() + step) % BINS) for step in (0, 1))
-    knots = normal(count, 1, 8)
-    patches = F.interpolate(torch.cat([knots, knots[..., :1]], -1), BINS, mode="linear", align_corners=True)[:, 0]
-    gain = 1 + noise * (patches + 0.3 * normal(count, 1) + 0.3 * normal(count, BINS))
-    age_years = age_years + AGE_SD_YEARS * normal(count)
-    hidden = torch.rand_like(age_years) < AGE_DROPOUT
-    return torch.lerp(before, after, position - position.floor()) * gain, age_years.masked_fill(hidden, math.nan)
+def _log_thickness(bins_um: Tensor) -> Tensor:
+    """The logarithm widens the thin end, where a few µm separate a full field from an empty one."""
+    return (bins_um.clamp(min=0) + LOG_OFFSET_UM).log()
 
 
-class Stacked(nn.Module):
+class StackedLinear(nn.Module):
     """One linear layer of every member, in one product."""
 
     def __init__(self, members: int, inputs: int, outputs: int) -> None:
@@ -54,6 +41,8 @@ class Stacked(nn.Module):
 
 
 class TunedNet(nn.Module):
+    """Thicknesses in µm and an age, which may be NaN, to total and mean deviation in dB: the members' mean."""
+
     mean: Tensor
     sd: Tensor
     mean_age_years: Tensor
@@ -62,34 +51,44 @@ class TunedNet(nn.Module):
     def __init__(self, members: int, width: int) -> None:
         super().__init__()
         self.members = members
+        self.width = width
         outputs = len(grid.POINTS) + 1  # the last is MD
-        self.first, self.last = Stacked(members, BINS + 2, width), Stacked(members, width, outputs)
-        self.middle = nn.ModuleList(Stacked(members, width, width) for _ in range(2))
-        for name, size in (("mean", BINS), ("sd", BINS), ("mean_age_years", 1), ("median_db", outputs)):
-            self.register_buffer(name, torch.ones(size))
+        self.first = StackedLinear(members, inputs=BINS + AGE_FEATURES, outputs=width)
+        self.last = StackedLinear(members, inputs=width, outputs=outputs)
+        self.middle = nn.ModuleList(StackedLinear(members, inputs=width, outputs=width) for _ in range(MIDDLE_LAYERS))
+        self.register_buffer("mean", torch.ones(BINS))
+        self.register_buffer("sd", torch.ones(BINS))
+        self.register_buffer("mean_age_years", torch.ones(1))
+        self.register_buffer("median_db", torch.ones(outputs))
 
     def scale_to(self, bins_um: Tensor, age_years: Tensor, targets_db: Tensor) -> None:
-        features = _stretched(bins_um)
+        """Take the centre and spread of the training data."""
+        features = _log_thickness(bins_um)
         self.mean.copy_(features.mean(0))
-        self.sd.copy_(features.std(0, correction=0).clamp(min=0.05))
+        self.sd.copy_(features.std(0, correction=0).clamp(min=MIN_LOG_SD))
         self.mean_age_years.copy_(age_years.mean())
         self.median_db.copy_(targets_db.median(0).values)
 
-    def each(self, bins_um: Tensor, age_years: Tensor) -> Tensor:
-        """Every member's estimates, each from its own rows of scans."""
-        unknown = age_years.isnan()
-        age = torch.stack([torch.where(unknown, 0.0, (age_years - self.mean_age_years) / 15), unknown.float()], -1)
-        hidden = F.silu(self.first(torch.cat([(_stretched(bins_um) - self.mean) / self.sd, age], -1)))
+    def by_member(self, bins_um: Tensor, age_years: Tensor) -> Tensor:
+        """Every member's estimates, each from its own scans: the first axis of inputs and output is the member."""
+        thickness = (_log_thickness(bins_um) - self.mean) / self.sd
+        is_age_unknown = age_years.isnan()
+        age = torch.where(is_age_unknown, 0.0, (age_years - self.mean_age_years) / AGE_SCALE_YEARS)
+        age_features = torch.stack([age, is_age_unknown.float()], dim=-1)
+        hidden = F.silu(self.first(torch.cat([thickness, age_features], dim=-1)))
         for layer in self.middle:
             hidden = hidden + F.silu(layer(hidden))
-        return 5 * self.last(hidden).float() + self.median_db
+        return OUTPUT_SCALE_DB * self.last(hidden).float() + self.median_db
 
     def forward(self, rnfl_um: Tensor, age_years: Tensor) -> tuple[Tensor, Tensor]:
-        estimates = self.each(binned(rnfl_um).expand(self.members, -1, -1), age_years.expand(self.members, -1)).mean(0)
-        return estimates[:, :-1], estimates[:, -1]
+        bins_um = binned(rnfl_um).expand(self.members, -1, -1)
+        estimates_db = self.by_member(bins_um, age_years.expand(self.members, -1)).mean(0)
+        return estimates_db[:, :-1], estimates_db[:, -1]
 
 
 class Average(nn.Module):
+    """The mean of several tuned networks' estimates."""
+
     def __init__(self, nets: list[TunedNet]) -> None:
         super().__init__()
         self.nets = nn.ModuleList(nets)

@@ -6,15 +6,21 @@ from typing import Any
 
 import timm
 import torch
-from torch import nn
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from arcuate.ml.training.errors import TrainingError
 
-for _chatty in ("timm", "huggingface_hub", "httpx"):
-    logging.getLogger(_chatty).setLevel(logging.ERROR)
+TRANSFORMER_SIZE_SHARE = 224 / 256  # its patches of 14 or 16 pixels divide 224
+MIN_MIDDLE_STRIDE = 4
+MAX_MIDDLE_STRIDE = 8
+
+for _chatty_library in ("timm", "huggingface_hub", "httpx"):
+    logging.getLogger(_chatty_library).setLevel(logging.ERROR)
 
 
 def config(name: str) -> Any:
+    """What timm knows of a pretrained backbone, such as its input size and colour scaling."""
     try:
         found = timm.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError:
@@ -25,24 +31,28 @@ def config(name: str) -> Any:
 
 
 def input_px(name: str, image_px: int) -> int:
-    """A transformer takes 224 for 256, which its patches divide."""
-    return image_px * 7 // 8 if config(name).fixed_input_size else image_px
+    """The side of the images that the backbone takes: `image_px`, or a little less for a transformer."""
+    return int(image_px * TRANSFORMER_SIZE_SHARE) if config(name).fixed_input_size else image_px
 
 
-def create(name: str, image_px: int, pretrained: bool = False, folder: Path | None = None, **options: Any) -> Any:
+def resized(images: Tensor, size_px: int) -> Tensor:
+    """Square images at another size; by averaging blocks of pixels where the sizes allow."""
+    side_px = images.shape[-1]
+    if side_px == size_px:
+        return images
+    if side_px % size_px == 0:
+        return F.avg_pool2d(images, side_px // size_px)
+    return F.interpolate(images, (size_px, size_px), mode="bilinear")
+
+
+def create(name: str, image_px: int, *, pretrained: bool = False, folder: Path | None = None, **options: Any) -> Any:
+    """The backbone; if `pretrained`, with its weights from `folder` or else the hub. `options` go to timm."""
     if config(name).fixed_input_size:
         options["img_size"] = input_px(name, image_px)
     if not pretrained:
         return timm.create_model(name, **options)
     if folder:
-        files = [
-            path for path in (folder / f"{name}.safetensors", folder / name / "model.safetensors") if path.is_file()
-        ]
-        if not files:
-            raise TrainingError(
-                f"weights_folder lacks {name}.safetensors. Save timm/{name}'s model.safetensors there, so named."
-            )
-        options["pretrained_cfg_overlay"] = {"file": str(files[0]), "custom_load": False}
+        options["pretrained_cfg_overlay"] = {"file": str(_weights_file(name, folder)), "custom_load": False}
     try:
         return timm.create_model(name, pretrained=True, **options)
     except Exception as error:
@@ -54,17 +64,29 @@ def create(name: str, image_px: int, pretrained: bool = False, folder: Path | No
         ) from None
 
 
+def _weights_file(name: str, folder: Path) -> Path:
+    for path in (folder / f"{name}.safetensors", folder / name / "model.safetensors"):
+        if path.is_file():
+            return path
+    raise TrainingError(
+        f"weights_folder lacks {name}.safetensors. Save timm/{name}'s model.safetensors there, so named."
+    )
+
+
 def middle_layers(name: str, image_px: int) -> list[int]:
     """The layers that still know where things are: at strides 4 and 8, or a third and half way up a transformer."""
-    with torch.device("meta"):
-        strides = [layer["reduction"] for layer in _layers(create(name, image_px))]
-    if len(set(strides)) == 1:
-        return sorted({max(len(strides) // 3 - 1, 0), max(len(strides) // 2 - 1, 0)})
-    return [place for place, stride in enumerate(strides) if 4 <= stride <= 8] or [0]
+    with torch.device("meta"):  # only the shapes are needed
+        strides = _strides(create(name, image_px))
+    is_transformer = len(set(strides)) == 1
+    if is_transformer:
+        third_way_up = max(len(strides) // 3 - 1, 0)
+        half_way_up = max(len(strides) // 2 - 1, 0)
+        return sorted({third_way_up, half_way_up})
+    return [place for place, stride in enumerate(strides) if MIN_MIDDLE_STRIDE <= stride <= MAX_MIDDLE_STRIDE] or [0]
 
 
-def _layers(net: nn.Module) -> list[dict[str, Any]]:
+def _strides(net: nn.Module) -> list[int]:
     layers: Any = getattr(net, "feature_info", None)
     if not layers:
         raise TrainingError(f"{type(net).__name__} does not expose its layers. Name another of timm's backbones.")
-    return list(getattr(layers, "info", layers))
+    return [layer["reduction"] for layer in getattr(layers, "info", layers)]

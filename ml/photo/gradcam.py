@@ -4,9 +4,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from arcuate.ml.photo.networks import PaperNet
-from arcuate.ml.training.hardware import device
-from arcuate.ml.training.loop import tensor
+from arcuate.ml.photo.networks import GLOBAL_COLUMN, PaperNet
+from arcuate.ml.training.hardware import device, to_tensor
+
+MIN_PEAK = 1e-12  # so that an empty map stays empty
 
 
 def heatmaps(net: PaperNet, views: np.ndarray, is_left: np.ndarray) -> np.ndarray | None:
@@ -16,10 +17,14 @@ def heatmaps(net: PaperNet, views: np.ndarray, is_left: np.ndarray) -> np.ndarra
     """
     net.to(device()).eval()
     with torch.no_grad():
-        features = net.feature_map(net.images(tensor(views), tensor(is_left)))
-    if features.ndim != 4 or features.shape[2] != features.shape[3]:
+        features = net.feature_map(net.images(to_tensor(views), to_tensor(is_left)))
+    is_square_map = features.ndim == 4 and features.shape[2] == features.shape[3]
+    if not is_square_map:
         return None
-    (gradient,) = torch.autograd.grad(-net.from_feature_map(features.requires_grad_())[:, 0].sum(), features)
-    maps = (gradient.mean((2, 3), keepdim=True) * features.detach()).sum(1, keepdim=True).relu()
-    maps = F.interpolate(maps, views.shape[1:3], mode="bilinear")[:, 0]
-    return (maps / maps.amax((1, 2), keepdim=True).clamp(min=1e-12)).cpu().numpy()
+    global_scores = net.from_feature_map(features.requires_grad_())[:, GLOBAL_COLUMN]
+    (gradient,) = torch.autograd.grad(-global_scores.sum(), features)
+    channel_weights = gradient.mean((2, 3), keepdim=True)
+    maps = (channel_weights * features.detach()).sum(1, keepdim=True).relu()
+    maps = F.interpolate(maps, size=views.shape[1:3], mode="bilinear")[:, 0]
+    peaks = maps.amax((1, 2), keepdim=True).clamp(min=MIN_PEAK)
+    return (maps / peaks).cpu().numpy()

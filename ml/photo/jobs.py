@@ -1,10 +1,11 @@
 """How one photo network is trained, an epoch at a time."""
 
 import copy
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,113 +15,135 @@ from torch import Tensor
 from arcuate.ml.photo import models
 from arcuate.ml.photo.augment import augmented
 from arcuate.ml.photo.models import PhotoData, Photos
-from arcuate.ml.photo.networks import PaperNet, PhotoNet
-from arcuate.ml.training.hardware import device, precision
-from arcuate.ml.training.loop import State, TrainingJob, tensor
+from arcuate.ml.photo.networks import GLOBAL_COLUMN, PaperNet, PhotoNet
+from arcuate.ml.photo.probe import fit_probe
+from arcuate.ml.training.hardware import device, precision, to_tensor, to_tensors
+from arcuate.ml.training.loop import TrainingJob
+from arcuate.ml.training.schedules import restart_share, warm_up_share
+from arcuate.ml.training.state import State
 
-RATE_SHARES = (1 / 9, 1 / 3, 1.0)  # the backbone's early layers, its later ones, and the head
-RANGE_TEST_RATES = np.geomspace(1e-3, 1, 40)
-RIDGE_PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)
-MAX_PROBE_VIEWS = 3000  # bounds the memory; fine-tuning then sees every view
-
-
-def restart_share(epochs: float) -> float:
-    """Cosine annealing with warm restarts: cycles of 1, 2, 4... epochs."""
-    length = 2 ** math.floor(math.log2(epochs + 1))
-    return (1 + math.cos(math.pi * (epochs + 1 - length) / length)) / 2
+MAX_GRADIENT_NORM = 5.0
 
 
-def _scale_to(net: PhotoNet, targets_um: np.ndarray) -> Tensor:
-    """Give the network the targets' scale, and return them on it."""
-    targets = tensor(targets_um).float()
-    net.mean_um.copy_(targets.mean(0))
-    net.sd_um.copy_(targets.std(0, correction=0).clamp(min=1))
-    return (targets - net.mean_um) / net.sd_um
+class _TrainingBatch(NamedTuple):
+    rows: np.ndarray
+    images: Tensor
+    epoch_share: float  # how much of the epoch came before it
 
 
-def _shuffled(net: PhotoNet, photos: Photos, batch: int, flips: bool) -> Iterator[tuple[float, np.ndarray, Tensor]]:
-    """An epoch's augmented batches, each with the share of the epoch that came before it."""
-    seen = 0
-    for rows, *inputs in models.batches(photos.views, photos.is_left, torch.randperm(len(photos.views)).numpy(), batch):
-        yield seen / len(photos.views), rows, augmented(net.images(*inputs), flips)
-        seen += len(rows)
+def _training_batches(net: PhotoNet, photos: Photos, *, size: int, flips: bool) -> Iterator[_TrainingBatch]:
+    """One epoch, shuffled and augmented."""
+    order = torch.randperm(len(photos.views)).numpy()
+    views_seen = 0
+    for batch in models.batches(photos.views, photos.is_left, rows=order, size=size):
+        images = augmented(net.images(batch.views, batch.is_left), flips)
+        yield _TrainingBatch(rows=batch.rows, images=images, epoch_share=views_seen / len(order))
+        views_seen += len(batch.rows)
 
 
 def _step(optimizer: torch.optim.Optimizer, loss: Tensor, rate: float) -> None:
     optimizer.zero_grad()
     loss.backward()
     for group in optimizer.param_groups:
-        group["lr"] = rate * group["share"]
-    torch.nn.utils.clip_grad_norm_([values for group in optimizer.param_groups for values in group["params"]], 5.0)
+        group["lr"] = rate * group["rate_share"]
+    weights = [values for group in optimizer.param_groups for values in group["params"]]
+    torch.nn.utils.clip_grad_norm_(weights, MAX_GRADIENT_NORM)
     optimizer.step()
 
 
 @dataclass(frozen=True)
 class PaperJob(TrainingJob):
+    """The paper's network, for some or all of the targets."""
+
     backbone: str = ""
-    columns: tuple[int, ...] = ()
+    columns: tuple[int, ...] = ()  # which of the targets
     image_px: int = 256
     batch: int = 64
-    frozen_epochs: int = 1
-    is_fast: bool = False
+    frozen_epochs: int = 1  # the first ones, which train only the head
+    is_fast: bool = False  # in bfloat16, where the hardware has it
 
     def trainer(self, data: PhotoData) -> "PaperTrainer":
         return PaperTrainer(self, data)
 
 
 class PaperTrainer:
+    """SGD with warm restarts, at a rate that a range test finds. Earlier layers take smaller steps."""
+
+    MOMENTUM = 0.9
+    WEIGHT_DECAY = 1e-4
+    EARLY_LAYERS_RATE_SHARE = 1 / 9
+    LATE_LAYERS_RATE_SHARE = 1 / 3
+    RANGE_TEST_RATES = np.geomspace(1e-3, 1, num=40)
+    RANGE_TEST_MARGIN = 10  # the rate with the lowest loss is close to one that diverges
+    MIN_RATE = 3e-3
+    MAX_RATE = 3e-2
+
     def __init__(self, job: PaperJob, data: PhotoData) -> None:
-        self.job, self.data = job, data
-        self.net = PaperNet(job.backbone, len(job.columns), job.image_px)
-        self.net.backbone.load_state_dict({name: tensor(v) for name, v in data.pretrained[job.model].items()})
+        self.job = job
+        self.data = data
+        self.net = PaperNet(job.backbone, outputs=len(job.columns), image_px=job.image_px)
+        self.net.backbone.load_state_dict(to_tensors(data.pretrained[job.model]))
         self.net.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.targets = _scale_to(self.net, data.train.targets_um[:, job.columns])
-        body = list(self.net.backbone.parameters())
-        parts = body[: len(body) // 2], body[len(body) // 2 :], list(self.net.head.parameters())
-        groups = [{"params": part, "share": share} for part, share in zip(parts, RATE_SHARES, strict=True)]
-        self.optimizer = torch.optim.SGD(groups, lr=0, momentum=0.9, weight_decay=1e-4)
+        self.target_scores = self.net.scale_to(to_tensor(data.train.targets_um[:, job.columns]).float())
+        backbone_weights = list(self.net.backbone.parameters())
+        middle = len(backbone_weights) // 2
+        groups = [
+            {"params": backbone_weights[:middle], "rate_share": self.EARLY_LAYERS_RATE_SHARE},
+            {"params": backbone_weights[middle:], "rate_share": self.LATE_LAYERS_RATE_SHARE},
+            {"params": list(self.net.head.parameters()), "rate_share": 1.0},
+        ]
+        self.optimizer = torch.optim.SGD(groups, lr=0, momentum=self.MOMENTUM, weight_decay=self.WEIGHT_DECAY)
+
+    def _batches(self) -> Iterator[_TrainingBatch]:
+        return _training_batches(self.net, self.data.train, size=self.job.batch, flips=True)
+
+    @torch.no_grad()
+    def _head_examples(self, batches: int) -> tuple[Tensor, Tensor]:
+        """What the backbone hands the head for some batches, and their targets."""
+        features = []
+        targets = []
+        with precision(fast=self.job.is_fast):
+            for batch in itertools.islice(self._batches(), batches):
+                features.append(self.net.backbone.forward_head(self.net.feature_map(batch.images)).float())
+                targets.append(self.target_scores[batch.rows])
+        return torch.cat(features), torch.cat(targets)
 
     def _range_test(self) -> float:
-        """Raise the head's rate step by step, and take a tenth of the one at which the loss was lowest."""
-        found = []
-        with torch.no_grad(), precision(self.job.is_fast):
-            for _, rows, images in _shuffled(self.net, self.data.train, self.job.batch, flips=True):
-                found.append((self.net.backbone.forward_head(self.net.feature_map(images)).float(), self.targets[rows]))
-                if len(found) == len(RANGE_TEST_RATES):
-                    break
-        features, targets = map(torch.cat, zip(*found, strict=True))
+        """Train a copy of the head at a rising rate, and take a tenth of the one at which the loss was lowest."""
+        features, targets = self._head_examples(batches=len(self.RANGE_TEST_RATES))
         head = copy.deepcopy(self.net.head)
-        optimizer = torch.optim.SGD([{"params": head.parameters(), "share": 1.0}], lr=0, momentum=0.9)
+        optimizer = torch.optim.SGD([{"params": head.parameters(), "rate_share": 1.0}], lr=0, momentum=self.MOMENTUM)
         losses = []
-        for rate in RANGE_TEST_RATES:
+        for rate in self.RANGE_TEST_RATES:
             rows = torch.randint(len(features), (self.job.batch,)).numpy()
             _step(optimizer, F.mse_loss(head(features[rows]), targets[rows]), float(rate))
             losses.append(F.mse_loss(head(features), targets).nan_to_num(math.inf).item())
-        return float(np.clip(RANGE_TEST_RATES[np.argmin(losses)] / 10, 3e-3, 3e-2))
+        best_rate = self.RANGE_TEST_RATES[np.argmin(losses)]
+        return float(np.clip(best_rate / self.RANGE_TEST_MARGIN, self.MIN_RATE, self.MAX_RATE))
 
     def epoch(self, state: State) -> None:
-        job = self.job
         if "rate" not in state.memo:
             state.memo["rate"] = self._range_test()
-        is_frozen = state.epochs < job.frozen_epochs
+        is_frozen = state.epochs < self.job.frozen_epochs
         self.net.backbone.requires_grad_(not is_frozen)
-        for done, rows, images in _shuffled(self.net, self.data.train, job.batch, flips=True):
-            with precision(job.is_fast):
-                loss = F.mse_loss(self.net.scores(images), self.targets[rows])
-            epochs = done if is_frozen else state.epochs - job.frozen_epochs + done
-            _step(self.optimizer, loss, state.memo["rate"] * restart_share(epochs))
+        # Each frozen epoch is a cycle of its own, and the schedule starts anew after them.
+        scheduled_epochs = 0 if is_frozen else state.epochs - self.job.frozen_epochs
+        for batch in self._batches():
+            with precision(fast=self.job.is_fast):
+                loss = F.mse_loss(self.net.scores(batch.images), self.target_scores[batch.rows])
+            _step(self.optimizer, loss, rate=state.memo["rate"] * restart_share(scheduled_epochs + batch.epoch_share))
 
     def validation_loss(self) -> float:
         photos = self.data.validation
-        errors = (
-            models.predict(self.net, photos.views, photos.is_left, self.job.is_fast)
-            - photos.targets_um[:, self.job.columns]
-        )
-        return float(np.mean((errors / self.net.sd_um.cpu().numpy()) ** 2))
+        estimates_um = models.predict(self.net, photos.views, photos.is_left, is_fast=self.job.is_fast)
+        errors_um = estimates_um - photos.targets_um[:, self.job.columns]
+        return float(np.mean((errors_um / self.net.sd_um.cpu().numpy()) ** 2))
 
 
 @dataclass(frozen=True)
 class TunedJob(TrainingJob):
+    """Our own network, for all of the targets."""
+
     architecture: dict[str, Any] = field(default_factory=dict)
 
     def trainer(self, data: PhotoData) -> "TunedTrainer":
@@ -130,66 +153,44 @@ class TunedJob(TrainingJob):
 class TunedTrainer:
     """The first epoch fits a ridge probe, and the rest fine-tune from it. Validation error keeps the better."""
 
-    RATE, BATCH = 2e-5, 16
+    RATE = 2e-5
+    FIRST_RATE_SHARE = 0.01
+    HEAD_RATE_SHARE = 10.0
+    BATCH_VIEWS = 16
 
     def __init__(self, job: TunedJob, data: PhotoData) -> None:
-        self.job, self.data = job, data
+        self.job = job
+        self.data = data
         self.net = models.tuned_net(job.architecture)
-        self.net.extractors.load_state_dict({name: tensor(v) for name, v in data.pretrained[job.model].items()})
+        self.net.extractors.load_state_dict(to_tensors(data.pretrained[job.model]))
         self.net.to(device())
-        self.targets = _scale_to(self.net, data.train.targets_um)
+        self.target_scores = self.net.scale_to(to_tensor(data.train.targets_um).float())
         groups = [
-            {"params": self.net.extractors.parameters(), "share": 1.0},
-            {"params": self.net.head.parameters(), "share": 10.0},
+            {"params": self.net.extractors.parameters(), "rate_share": 1.0},
+            {"params": self.net.head.parameters(), "rate_share": self.HEAD_RATE_SHARE},
         ]
         self.optimizer = torch.optim.AdamW(groups, weight_decay=0, fused=True)
-        self._probe_loss: float | None = None
-
-    def _features(self, photos: Photos) -> tuple[np.ndarray, Tensor]:
-        chosen = torch.randperm(len(photos.views))[:MAX_PROBE_VIEWS].sort().values.numpy()
-        features = torch.empty(len(chosen), len(self.net.feature_mean), device=device())
-        with precision(True):
-            for rows, *inputs in models.batches(photos.views, photos.is_left, chosen):
-                features[np.searchsorted(chosen, rows)] = self.net.features(self.net.images(*inputs))
-        return chosen, features
-
-    @torch.no_grad()
-    def _probe(self) -> None:
-        net, validation = self.net, self.data.validation
-        (rows, train), (held_rows, held) = self._features(self.data.train), self._features(validation)
-        spread = train.std(0, correction=0)
-        net.feature_mean.copy_(train.mean(0))
-        net.feature_scale.copy_(net.kernel_weights.to(device()).sqrt() / (spread + 0.01 * spread.mean() + 1e-8))
-        train, held = (values.sub_(net.feature_mean).mul_(net.feature_scale) for values in (train, held))
-        net.head.bias.copy_(self.targets[rows].mean(0))
-        targets, observed = self.targets[rows] - net.head.bias, tensor(validation.targets_um[held_rows])
-        kernel, best = (train @ train.T).double(), math.inf
-        for penalty in RIDGE_PENALTIES:
-            ridged = kernel + penalty * torch.eye(len(kernel), device=device())
-            weights = train.T @ torch.linalg.solve(ridged, targets.double()).float()
-            errors = ((held @ weights + net.head.bias) * net.sd_um + net.mean_um - observed).abs()
-            if (error := float((errors / net.sd_um).mean())) < best:
-                best, self._probe_loss = error, float(errors[:, 0].mean())
-                net.head.weight.copy_(weights.T)
-        if len(held_rows) < len(validation.views):
-            self._probe_loss = None
+        self._known_error_um: float | None = None  # the probe measures its own, which spares a pass
 
     def epoch(self, state: State) -> None:
         self.net.eval()  # the head was fitted to these features, so normalisation layers keep their statistics
-        self._probe_loss = None
-        if not state.epochs:
-            return self._probe()
-        for done, rows, images in _shuffled(self.net, self.data.train, self.BATCH, flips=False):
-            with precision(True):
-                errors = (self.net.scores(images) - self.targets[rows]).abs()
-            done = (state.epochs - 1 + done) / (self.job.max_epochs - 1)
-            rate = self.RATE * min(0.01 + done / 0.1, (1 + math.cos(math.pi * done)) / 2)
-            _step(self.optimizer, errors.mean() + errors[:, 0].mean(), rate)
+        if state.epochs == 0:
+            self._known_error_um = fit_probe(self.net, self.data, self.target_scores)
+        else:
+            self._known_error_um = None
+            self._fine_tune(epochs_done=state.epochs - 1, epochs=self.job.max_epochs - 1)
+
+    def _fine_tune(self, *, epochs_done: int, epochs: int) -> None:
+        for batch in _training_batches(self.net, self.data.train, size=self.BATCH_VIEWS, flips=False):
+            with precision(fast=True):
+                errors = (self.net.scores(batch.images) - self.target_scores[batch.rows]).abs()
+            loss = errors.mean() + errors[:, GLOBAL_COLUMN].mean()  # the headline counts as much as all the targets
+            progress = (epochs_done + batch.epoch_share) / epochs
+            _step(self.optimizer, loss, rate=self.RATE * warm_up_share(progress, first_share=self.FIRST_RATE_SHARE))
 
     def validation_loss(self) -> float:
-        if self._probe_loss is not None:
-            return self._probe_loss
+        if self._known_error_um is not None:
+            return self._known_error_um
         photos = self.data.validation
-        return float(
-            np.abs(models.predict(self.net, photos.views, photos.is_left, True) - photos.targets_um)[:, 0].mean()
-        )
+        estimates_um = models.predict(self.net, photos.views, photos.is_left, is_fast=True)
+        return float(np.abs(estimates_um - photos.targets_um)[:, GLOBAL_COLUMN].mean())

@@ -1,73 +1,94 @@
 """Photo models by name, their data, and their estimates."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from arcuate.ml.photo.networks import PaperNet, RegionFeatures, SideBySide, TunedNet
-from arcuate.ml.training.hardware import device, precision
-from arcuate.ml.training.loop import tensor
+from arcuate.ml.photo.networks import PaperNet, SideBySide, TunedNet
+from arcuate.ml.photo.regions import RegionFeatures
+from arcuate.ml.training.hardware import device, precision, to_tensor
 
-BATCH = 16
+TUNED = "tuned"
+VIEWS_A_BATCH = 16
 
 
 class Views(Protocol):
     """An array of 256 × 256 × 3 bytes, or anything that reads such rows from disk."""
 
     def __len__(self) -> int: ...
+
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray: ...
 
 
 @dataclass
 class Photos:
+    """Views, each with its eye's side and measured thicknesses; one row a view."""
+
     views: Views
-    is_left: np.ndarray  # one a view, as are the targets
+    is_left: np.ndarray
     targets_um: np.ndarray
 
 
 @dataclass
 class PhotoData:
+    """All that training a photo model sees."""
+
     train: Photos
     validation: Photos
-    pretrained: dict[str, dict[str, np.ndarray]]  # by model, so that no worker needs the hub
+    pretrained: dict[str, dict[str, np.ndarray]]  # backbone weights by model, so that no worker needs the hub
 
 
-def tuned_net(architecture: dict[str, Any], **source: Any) -> TunedNet:
-    size_px = architecture["image_px"]
-    extractors = [RegionFeatures(name, size_px, layers, **source) for name, layers in architecture["layers"]]
-    return TunedNet(extractors, len(architecture["targets"]), size_px)
+class Batch(NamedTuple):
+    """Some views on the device, and which rows they are."""
+
+    rows: np.ndarray
+    views: Tensor
+    is_left: Tensor
+
+
+def tuned_net(architecture: dict[str, Any], *, pretrained: bool = False, folder: Path | None = None) -> TunedNet:
+    """The tuned network; if `pretrained`, with its backbones' weights from `folder` or else the hub."""
+    image_px = architecture["image_px"]
+    extractors = [
+        RegionFeatures(backbone, image_px=image_px, layers=layers, pretrained=pretrained, folder=folder)
+        for backbone, layers in architecture["layers"]
+    ]
+    return TunedNet(extractors, outputs=len(architecture["targets"]), image_px=image_px)
 
 
 def build(architecture: dict[str, Any]) -> nn.Module:
-    if architecture["kind"] == "tuned":
+    """The untrained network that a model's stored architecture describes."""
+    if architecture["kind"] == TUNED:
         return tuned_net(architecture)
-    return SideBySide(
-        [PaperNet(architecture["backbone"], count, architecture["image_px"]) for count in architecture["outputs"]]
-    )
+    nets = [
+        PaperNet(architecture["backbone"], outputs=outputs, image_px=architecture["image_px"])
+        for outputs in architecture["outputs"]
+    ]
+    return SideBySide(nets)
 
 
-def batches(
-    views: Views, is_left: np.ndarray, rows: np.ndarray, size: int = BATCH
-) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
+def batches(views: Views, is_left: np.ndarray, rows: np.ndarray, size: int = VIEWS_A_BATCH) -> Iterator[Batch]:
     """Batches of nearly equal size, as batch normalisation cannot take a last one of a single view."""
-    for some in np.array_split(rows, -(-len(rows) // size)):
-        yield some, tensor(views[some]), tensor(is_left[some])
+    for batch_rows in np.array_split(rows, math.ceil(len(rows) / size)):
+        yield Batch(rows=batch_rows, views=to_tensor(views[batch_rows]), is_left=to_tensor(is_left[batch_rows]))
 
 
 @torch.no_grad()
 def predict(net: nn.Module, views: Views, is_left: np.ndarray, is_fast: bool = False) -> np.ndarray:
-    """One row a view, one column a target."""
+    """Thicknesses in µm: one row a view, one column a target."""
     net.to(device()).eval()
     # Filled in place: small results kept between large batches would stop the allocator reusing their memory.
-    estimates = np.empty(0, np.float32)
-    with precision(is_fast):
-        for rows, *inputs in batches(views, is_left, np.arange(len(views))):
-            values = net(*inputs).cpu().numpy()
-            if not estimates.size:
-                estimates = np.empty((len(views), values.shape[1]), np.float32)
-            estimates[rows] = values
-    return estimates
+    estimates_um = np.empty(0, np.float32)
+    with precision(fast=is_fast):
+        for batch in batches(views, is_left, rows=np.arange(len(views))):
+            batch_um = net(batch.views, batch.is_left).cpu().numpy()
+            if not estimates_um.size:
+                estimates_um = np.empty((len(views), batch_um.shape[1]), np.float32)
+            estimates_um[batch.rows] = batch_um
+    return estimates_um

@@ -1,27 +1,23 @@
 """The photo networks. Each takes 256 × 256 views as bytes and whether the eye is left, and gives µm."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from arcuate.ml.photo import backbones
+from arcuate.ml.photo.regions import RegionFeatures
 
+GLOBAL_COLUMN = 0  # of the targets; the sectors follow
 HEAD_WIDTH = 256
-GRID, RING_EDGES = 4, (0.25, 0.5, 0.75)
-
-
-def resized(images: Tensor, size_px: int) -> Tensor:
-    if images.shape[-1] == size_px:
-        return images
-    if images.shape[-1] % size_px == 0:
-        return F.avg_pool2d(images, images.shape[-1] // size_px)
-    return F.interpolate(images, (size_px, size_px), mode="bilinear")
+MAX_BYTE = 255
+MIN_TARGET_SD_UM = 1
+MIN_COLOUR_SD = 1e-3
 
 
 class PhotoNet(nn.Module):
+    """What the photo networks share: the way from bytes to images, and from scores to µm."""
+
     mean_um: Tensor
     sd_um: Tensor
 
@@ -31,9 +27,15 @@ class PhotoNet(nn.Module):
         self.register_buffer("mean_um", torch.zeros(outputs))
         self.register_buffer("sd_um", torch.ones(outputs))
 
+    def scale_to(self, targets_um: Tensor) -> Tensor:
+        """Take the training targets' mean and spread, and give those targets as scores."""
+        self.mean_um.copy_(targets_um.mean(0))
+        self.sd_um.copy_(targets_um.std(0, correction=0).clamp(min=MIN_TARGET_SD_UM))
+        return (targets_um - self.mean_um) / self.sd_um
+
     def images(self, views: Tensor, is_left: Tensor) -> Tensor:
-        """Bytes to 0-1, at the size that the network sees."""
-        return resized(views.permute(0, 3, 1, 2).float() / 255, self.image_px)
+        """Bytes to 0-1, with channels first, at the size that the network sees."""
+        return backbones.resized(views.permute(0, 3, 1, 2).float() / MAX_BYTE, self.image_px)
 
     def scores(self, images: Tensor) -> Tensor:
         """The estimates in standard deviations of the training data."""
@@ -56,16 +58,21 @@ class PaperNet(PhotoNet):
         config = backbones.config(backbone)
         self.register_buffer("colour_mean", torch.tensor(config.mean).view(3, 1, 1))
         self.register_buffer("colour_sd", torch.tensor(config.std).view(3, 1, 1))
-        width = self.backbone.head_hidden_size
+        features = self.backbone.head_hidden_size
         self.head = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, HEAD_WIDTH), nn.ReLU(), nn.Linear(HEAD_WIDTH, outputs)
+            nn.LayerNorm(features),
+            nn.Linear(features, HEAD_WIDTH),
+            nn.ReLU(),
+            nn.Linear(HEAD_WIDTH, outputs),
         )
 
     def feature_map(self, images: Tensor) -> Tensor:
-        images = (resized(images, self.input_px) - self.colour_mean) / self.colour_sd
+        """The backbone's last layer, before it is pooled."""
+        images = (backbones.resized(images, self.input_px) - self.colour_mean) / self.colour_sd
         return self.backbone.forward_features(images.contiguous(memory_format=torch.channels_last))
 
     def from_feature_map(self, features: Tensor) -> Tensor:
+        """The scores. The head always runs in float32."""
         pooled = self.backbone.forward_head(features)
         with torch.autocast(pooled.device.type, enabled=False):
             return self.head(pooled.float())
@@ -82,55 +89,7 @@ class SideBySide(nn.Module):
         self.nets = nn.ModuleList(nets)
 
     def forward(self, views: Tensor, is_left: Tensor) -> Tensor:
-        return torch.cat([net(views, is_left) for net in self.nets], 1)
-
-
-def _regions(side: int) -> Tensor:
-    """How much each place of a feature map counts in each of 16 squares and 4 rings about the centre."""
-    fine = 16 * side
-    along = (torch.arange(fine) + 0.5) / fine
-    square = (along * GRID).long()
-    radius = torch.hypot(2 * along[:, None] - 1, 2 * along - 1)
-    squares = F.one_hot(square[:, None] * GRID + square)
-    rings = F.one_hot(torch.bucketize(radius, torch.tensor(RING_EDGES)))
-    shares = F.avg_pool2d(torch.cat([squares, rings], -1).permute(2, 0, 1).float(), 16).flatten(1)
-    return shares / shares.sum(1, keepdim=True)
-
-
-class RegionFeatures(nn.Module):
-    """A backbone's middle layers, averaged by region. Its top layers know what is in a picture, not how wide."""
-
-    def __init__(
-        self, backbone: str, image_px: int, layers: list[int], pretrained: bool = False, folder: Path | None = None
-    ) -> None:
-        super().__init__()
-        self.backbone: Any = backbones.create(
-            backbone, image_px, pretrained, folder, features_only=True, out_indices=layers
-        )
-        self.input_px = backbones.input_px(backbone, image_px)
-        self.channels: list[int] = self.backbone.feature_info.channels()
-        with torch.no_grad():
-            for place, found in enumerate(self.eval()._maps(torch.zeros(1, 3, image_px, image_px))):
-                self.register_buffer(f"regions_{place}", _regions(found.shape[-1]), persistent=False)
-
-    def _maps(self, images: Tensor) -> list[Tensor]:
-        maps = self.backbone(resized(images, self.input_px).contiguous(memory_format=torch.channels_last))
-        return [m if m.shape[1] == c else m.permute(0, 3, 1, 2) for m, c in zip(maps, self.channels, strict=True)]
-
-    def forward(self, images: Tensor) -> Tensor:
-        maps = self._maps(images)
-        with torch.autocast(images.device.type, enabled=False):
-            pooled = [
-                self.get_buffer(f"regions_{place}") @ m.flatten(2).transpose(1, 2).float()
-                for place, m in enumerate(maps)
-            ]
-        return torch.cat([values.flatten(1) for values in pooled], 1)
-
-    def weights(self) -> Tensor:
-        """Each feature's share of the kernel: every layer counts the same, and its rings as much as its squares."""
-        rings = len(RING_EDGES) + 1
-        by_region = torch.cat([torch.full((GRID**2,), 0.5 / GRID**2), torch.full((rings,), 0.5 / rings)])
-        return torch.cat([by_region.repeat_interleave(width) / width for width in self.channels]) / len(self.channels)
+        return torch.cat([net(views, is_left) for net in self.nets], dim=1)
 
 
 class TunedNet(PhotoNet):
@@ -142,19 +101,23 @@ class TunedNet(PhotoNet):
     def __init__(self, extractors: list[RegionFeatures], outputs: int, image_px: int) -> None:
         super().__init__(outputs, image_px)
         self.extractors = nn.ModuleList(extractors)
-        self.kernel_weights = torch.cat([extractor.weights() for extractor in extractors]) / len(extractors)
-        self.register_buffer("feature_mean", torch.zeros(len(self.kernel_weights)))
-        self.register_buffer("feature_scale", torch.ones(len(self.kernel_weights)))
-        self.head = nn.Linear(len(self.kernel_weights), outputs)
+        self.kernel_weights = torch.cat([extractor.kernel_weights() for extractor in extractors]) / len(extractors)
+        features = len(self.kernel_weights)
+        self.register_buffer("feature_mean", torch.zeros(features))
+        self.register_buffer("feature_scale", torch.ones(features))
+        self.head = nn.Linear(features, outputs)
 
     def images(self, views: Tensor, is_left: Tensor) -> Tensor:
+        """A left eye is the mirror image of a right one, so it is flipped."""
         images = super().images(views, is_left)
         return torch.where(is_left[:, None, None, None], images.flip(3), images)
 
     def features(self, images: Tensor) -> Tensor:
+        """The region features, once each colour of each image has a mean of 0 and a spread of 1."""
         centred = images - images.mean((2, 3), keepdim=True)
-        standard = centred / (centred.square().mean((2, 3), keepdim=True).sqrt() + 1e-3)
-        return torch.cat([extractor(standard) for extractor in self.extractors], 1)
+        colour_sd = centred.square().mean((2, 3), keepdim=True).sqrt()
+        standard = centred / (colour_sd + MIN_COLOUR_SD)
+        return torch.cat([extractor(standard) for extractor in self.extractors], dim=1)
 
     def scores(self, images: Tensor) -> Tensor:
         features = self.features(images)

@@ -1,2 +1,9 @@
+"""Training's errors, apart from the rest so that catching one does not import torch."""
+
+
 class TrainingError(Exception):
     """Training cannot go on. The message gives the cause and the cure, and holds no patient data."""
+
+
+class DamagedCheckpointError(TrainingError):
+    """A checkpoint's bytes do not match their checksum."""

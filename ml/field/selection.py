@@ -1,0 +1,127 @@
+"""How validation data turns a field model's trained networks into the one model that is kept."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from arcuate.ml.field import models
+from arcuate.ml.field.jobs import PaperJob, TunedJob
+from arcuate.ml.field.models import ENSEMBLE, TUNED, Pairs
+from arcuate.ml.field.networks import FieldNet, RoutedEnsemble
+from arcuate.ml.field.tuned import Average, TunedNet
+from arcuate.ml.geometry import grid
+from arcuate.ml.training.fitted import FinishedJob, Fitted
+
+
+class Routing(NamedTuple):
+    """Which variant says what stage a scan is in, and which estimates the field in each of `grid.STAGES`."""
+
+    router: int
+    experts: list[int]
+
+
+def best_run(runs: list[FinishedJob]) -> FinishedJob:
+    """The run with the lowest validation loss."""
+    return min(runs, key=lambda run: run.state.best_loss)
+
+
+def choose_network(kind: str, runs: list[FinishedJob]) -> Fitted:
+    """The best of several runs of one of the paper's networks."""
+    return Fitted(net=_field_net(kind, best_run(runs)), architecture={"kind": kind}, runs=runs)
+
+
+def route(td_errors: np.ndarray, md_errors: np.ndarray, stages: np.ndarray) -> Routing:
+    """The paper's steps 1 and 3. The errors have a row a variant and a column a validation pair."""
+    in_stage = [stages == stage for stage in range(len(grid.STAGES))]
+    # Every stage counts the same for the router, however few pairs it has.
+    md_error_by_stage = [md_errors[:, pairs].mean(1) for pairs in in_stage if pairs.any()]
+    router = int(np.mean(md_error_by_stage, axis=0).argmin())
+    experts = []
+    for pairs in in_stage:
+        # A stage that validation data lacks goes to the variant that is best overall.
+        errors = td_errors[:, pairs] if pairs.any() else td_errors
+        experts.append(int(errors.mean(1).argmin()))
+    return Routing(router, experts)
+
+
+def choose_ensemble(runs: list[FinishedJob], validation: Pairs) -> Fitted:
+    """The routed ensemble, from the best run of each variant. A variant's runs must be next to each other."""
+    variants = [best_run(list(group)) for _, group in itertools.groupby(runs, key=lambda run: run.job.variant)]
+    nets = [_field_net("retinervenet", variant) for variant in variants]
+    td_errors, md_errors = _errors_by_pair(nets, validation)
+    stages = grid.stage(validation.md_db)
+    router, experts = route(td_errors, md_errors, stages)
+
+    kept = sorted({router, *experts})
+    ensemble = RoutedEnsemble(router=kept.index(router), experts=[kept.index(expert) for expert in experts])
+    for member, place in zip(ensemble.members, kept, strict=True):
+        member.load_state_dict(nets[place].state_dict())
+
+    names = [variant.job.variant for variant in variants]
+    return Fitted(
+        net=ensemble,
+        architecture={"kind": ENSEMBLE, "router": ensemble.router, "experts": ensemble.experts},
+        runs=runs,
+        choices={
+            "router": names[router],
+            **{stage: names[expert] for stage, expert in zip(grid.STAGES, experts, strict=True)},
+            "variants": [
+                _variant_summary(variant, errors, stages) for variant, errors in zip(variants, td_errors, strict=True)
+            ],
+        },
+    )
+
+
+def choose_tuned(runs: list[FinishedJob], validation: Pairs) -> Fitted:
+    """The average of every noise level, or one level alone: whichever errs least on validation data."""
+    nets = [_tuned_net(run) for run in runs]
+    estimates_db = [models.predict(net, validation.rnfl_um, validation.age_years)["pointwise"] for net in nets]
+
+    def error_db(places: list[int]) -> float:
+        averaged_db = np.mean([estimates_db[place] for place in places], axis=0)
+        return np.abs(averaged_db - validation.td_db).mean()
+
+    together = list(range(len(nets)))
+    each_alone = [[place] for place in together]
+    chosen = min([together, *each_alone], key=error_db)
+    return Fitted(
+        net=Average([nets[place] for place in chosen]),
+        architecture={"kind": TUNED, "nets": len(chosen), "members": nets[0].members, "width": nets[0].width},
+        runs=runs,
+        choices={"averaged": [runs[place].job.variant for place in chosen]},
+    )
+
+
+def _field_net(kind: str, run: FinishedJob) -> FieldNet:
+    net = FieldNet(kind)
+    net.load_state_dict(run.state.best)
+    return net
+
+
+def _tuned_net(run: FinishedJob) -> TunedNet:
+    assert isinstance(run.job, TunedJob)
+    net = TunedNet(members=run.job.members, width=run.job.width)
+    net.load_state_dict(run.state.best)
+    return net
+
+
+def _errors_by_pair(nets: list[FieldNet], pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+    """The absolute errors in dB over the points and in MD, with a row a network and a column a pair."""
+    td_errors = np.empty((len(nets), len(pairs.md_db)))
+    md_errors = np.empty_like(td_errors)
+    for place, net in enumerate(nets):
+        predicted = models.predict(net, pairs.rnfl_um, pairs.age_years)
+        td_errors[place] = np.abs(predicted["pointwise"] - pairs.td_db).mean(1)
+        md_errors[place] = np.abs(predicted["md"][:, 0] - pairs.md_db)
+    return td_errors, md_errors
+
+
+def _variant_summary(variant: FinishedJob, td_errors: np.ndarray, stages: np.ndarray) -> dict[str, float]:
+    """The variant's α and β, and its mean error in each stage that validation data has."""
+    assert isinstance(variant.job, PaperJob)
+    summary = {"alpha": variant.job.alpha, "beta": variant.job.beta}
+    for stage, name in enumerate(grid.STAGES):
+        if stage in stages:
+            summary[name] = float(td_errors[stages == stage].mean())
+    return summary
