@@ -3,6 +3,7 @@
 `arcuate.definitions` is the entry point for Dagster. The other modules are internal.
 """
 
+import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 from arcuate.assets.core.errors import ArcuateError
 
 if TYPE_CHECKING:
-    from arcuate.assets.models.prediction import Interval, Prediction, Predictor
+    from arcuate.pipelines.predictor import Interval, Prediction, Predictor
 
 __all__ = ["ArcuateError", "Interval", "Prediction", "Predictor"]
 
@@ -24,6 +25,4 @@ def __getattr__(name: str) -> Any:
     """Prediction is loaded on first use, or every command would pay for its libraries."""
     if name not in __all__:
         raise AttributeError(f"module 'arcuate' has no attribute {name!r}")
-    from arcuate.assets.models import prediction
-
-    return getattr(prediction, name)
+    return getattr(importlib.import_module("arcuate.pipelines.predictor"), name)

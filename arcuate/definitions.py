@@ -1,45 +1,34 @@
-"""Dagster's entry point. The graph is the same for every site; ARCUATE_SITE names the one to work on."""
+"""Dagster's entry points: `-m arcuate.definitions` for the site that ARCUATE_SITE names, or `for_site` in your own."""
 
 import os
 from pathlib import Path
 
 import dagster as dg
 
-from arcuate.assets.core.settings import load_settings
-from arcuate.assets.publish.defs import STEPS, steps_for
-from arcuate.assets.wiring.asset import as_asset
-from arcuate.assets.wiring.resource import SiteResource
-from arcuate.assets.wiring.sources import source_assets
-from arcuate.pipelines.automation import exports_sensor, retraining_schedule
-
-JOBS = {
-    None: ("main", "Everything: exports in, trained models and metric tables out."),
-    "cohort": ("cohort", "Both studies' pairs and splits, published beside the last metrics."),
-    "field": ("field", "The cohort, then the field study."),
-    "photo": ("photo", "The cohort, then the photo study."),
-}
+from arcuate.assets.core.site import Site, site_root
+from arcuate.assets.core.snapshot import settings_of
+from arcuate.assets.studies import STUDIES
+from arcuate.pipelines import automation, jobs
 
 
-def build(path: str | None) -> dg.Definitions:
-    site = SiteResource(path=path)
-    automation = load_settings(Path(path or "") / "arcuate.toml").automation
-    jobs = {
-        only: dg.define_asset_job(
-            name, [table for step in steps_for(only) for table in step.outputs], description=about
-        )
-        for only, (name, about) in JOBS.items()
-    }
-    return dg.Definitions(
-        assets=[*source_assets(), *map(as_asset, STEPS)],
-        jobs=list(jobs.values()),
-        sensors=[exports_sensor(jobs["cohort"], site, automation)],
-        schedules=[retraining_schedule(jobs[None], site, automation)],
-        resources={"site": site},
-        executor=dg.in_process_executor,  # parallel work lives inside the steps
+def for_site(path: str | Path | None) -> dg.Definitions:
+    """The assets, jobs, sensor and schedule of one site, to merge with your own.
+
+    With None, a run works on the site that its config or ARCUATE_SITE names.
+    """
+    root = site_root(path or "")
+    site = jobs.ArcuateSite(path=str(root) if path else None)
+    settings = settings_of(Site(root), STUDIES).automation
+    automatic = dg.Definitions(
+        sensors=[automation.exports_sensor(jobs.COHORT, site, settings)],
+        schedules=[automation.retraining_schedule(jobs.MAIN, site, settings)],
     )
+    return dg.Definitions.merge(jobs.graph(site), automatic)
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    path = os.environ.get("ARCUATE_SITE")
-    return build(path and str(Path(path).resolve()))
+    # The executor is for "Materialize" in the UI. `for_site` leaves it to the project that it joins.
+    return dg.Definitions.merge(
+        for_site(os.environ.get("ARCUATE_SITE")), dg.Definitions(executor=dg.in_process_executor)
+    )

@@ -1,1 +1,1 @@
-"""What is built: one folder a stage, each with a thin defs.py beside the modules that do the work."""
+"""What is built: one folder a stage. Each has a thin assets.py for Dagster, beside the modules that do the work."""

@@ -10,11 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from arcuate.assets.models import samples
 
 from arcuate.assets.core import store
 from arcuate.assets.core.files import remove
 from arcuate.assets.core.site import Site
-from arcuate.assets.models import samples
 from arcuate.ml.photo.plan import PHOTO_PLANS
 from arcuate.pipelines.simulator.exports import PAPER_PATIENTS
 from benchmarks.common import arcuate, main, simulated, table, timed
@@ -100,10 +100,10 @@ def dicom(work: Path) -> None:
 def retinervenet_epoch(work: Path) -> None:
     """a RetiNerveNet epoch at the papers' size, against nn.Conv1d in float32 on every core"""
     import torch
-
-    from arcuate.ml.field.models import FieldData
-    from arcuate.ml.field.networks import FieldNet
     from arcuate.ml.field.units import PaperUnit
+
+    from arcuate.ml.field.data import FieldData
+    from arcuate.ml.field.networks import FieldNet
     from arcuate.ml.training import sweep
     from benchmarks import baselines
 
@@ -124,7 +124,7 @@ def retinervenet_epoch(work: Path) -> None:
 def resnet_epoch(work: Path) -> None:
     """a ResNet34 epoch with decoding and augmentation, against float32 with a DataLoader over the JPEGs"""
     from arcuate.ml.photo import recipes
-    from arcuate.ml.photo.models import PhotoData
+    from arcuate.ml.photo.data import PhotoData
     from arcuate.ml.training.loop import State
     from benchmarks import baselines
 

@@ -6,10 +6,14 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
+from arcuate.assets.core import sources
 from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.files import code_version, fingerprint
+from arcuate.assets.core.reuse import why_stale
 from arcuate.assets.core.settings import Automation
-from arcuate.assets.wiring.resource import SiteResource, is_alive, seconds_until_settled
-from arcuate.assets.wiring.sources import observe_sources
+from arcuate.assets.core.wiring.resource import SiteResource, is_alive, seconds_until_settled
+from arcuate.assets.core.wiring.sources import observe_sources
+from arcuate.assets.publish.tables import COHORT_PUBLICATION
 
 # A run may start, or get its turn, while the next files are being copied.
 _PATIENTLY = {"resources": {"site": {"config": {"wait_for_exports": True}}}}
@@ -20,16 +24,21 @@ def exports_sensor(job: Any, site: SiteResource, settings: Automation) -> dg.Sen
     def new_exports(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Refreshes the cohort once exports, settings or lists have changed and stopped changing."""
         try:
-            run = site.begin()
-            state = run.state("cohort")
+            snapshot = site.take_snapshot()
+            versions = {key: source.version for key, source in sources.current(snapshot).items()}
+            is_stale = any(snapshot.files.values()) and why_stale(snapshot, [COHORT_PUBLICATION.name])
         except ArcuateError as error:
             return dg.SkipReason(str(error))
-        observe_sources(context.instance, run)
+        observe_sources(context.instance, snapshot)
+        # With the publication in it, so that a return to an earlier set of files is a new state.
+        publication = snapshot.last_publication
+        state = fingerprint(versions, code_version(), publication and publication.id)
         seen, requested = json.loads(context.cursor or "[null, null]")
-        is_quiet = state == seen and seconds_until_settled(run) <= 0
-        context.update_cursor(json.dumps([state, state if is_quiet else requested]))
-        if not any(run.files.values()) or run.is_published(["cohort"]):
+        is_quiet = state == seen and seconds_until_settled(snapshot) <= 0
+        if not is_stale:
+            context.update_cursor(json.dumps([state, None]))
             return dg.SkipReason("Nothing is new.")
+        context.update_cursor(json.dumps([state, state if is_quiet else requested]))
         if not is_quiet:
             return dg.SkipReason("Waiting for the exports to stop changing.")
         if state == requested:
@@ -44,7 +53,7 @@ def retraining_schedule(job: Any, site: SiteResource, settings: Automation) -> d
         runs = context.instance.get_runs(
             dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags={"dagster/schedule_name": "retrain"})
         )
-        if any(is_alive(site.begin().site, run.run_id) for run in runs):
+        if any(is_alive(site.open_site(), run.run_id) for run in runs):
             return dg.SkipReason("The last retraining is still going.")
         return dg.RunRequest(run_config=_PATIENTLY)
 

@@ -1,71 +1,60 @@
-"""`arcuate check`: the cohort's own steps, so that it gives a run's verdict, with what they read told in full.
+"""`arcuate check`: the cohort's own assets, so that it gives a run's verdict, with what they read told in full.
 
 It names files and values, so it speaks to the terminal and nowhere else.
 """
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
-from arcuate.assets.cohort.defs import STEPS as COHORT_STEPS
+import dagster as dg
+
 from arcuate.assets.cohort.losses import heavy_losses
-from arcuate.assets.core.errors import ArcuateError, log, terminal
-from arcuate.assets.core.run import Run
+from arcuate.assets.core import store
+from arcuate.assets.core.errors import terminal
 from arcuate.assets.core.site import FEEDS, Site
-from arcuate.assets.core.step import materialize
-from arcuate.assets.core.store import Table
+from arcuate.assets.core.snapshot import SiteSnapshot, settings_of
+from arcuate.assets.ingest import raw
 from arcuate.assets.ingest.checks.readable import SEE_CHECK, places, unreadable_records
-from arcuate.assets.ingest.defs import STEPS as INGEST_STEPS
 from arcuate.assets.ingest.feed import Feed
 from arcuate.assets.ingest.sources.files import is_table
-from arcuate.pipelines import console
-from arcuate.pipelines.runner import require_exports
+from arcuate.assets.studies import STUDIES
+from arcuate.pipelines import console, execution, jobs, upgrade
 
 
 def check(site: Site, accept_shrink: bool) -> bool:
     """Whether a run would build the cohort."""
-    site.settings()  # a mistake in them need not wait its turn
+    settings_of(site, STUDIES)  # a mistake in them need not wait its turn
     with site.lock():
-        run = Run.begin(site, accept_shrink=accept_shrink)
-        run.is_trial = True
-        for name in run.misplaced():
+        snapshot = SiteSnapshot.take(site, STUDIES, accept_shrink=accept_shrink, is_trial=True)
+        for name in snapshot.misplaced():
             console.say(f"exports/{name}: not in a feed's folder, so it is not read.")
-        require_exports(run)
-        site.key()
-        sound: dict[str, Table] = {}
-        for step in INGEST_STEPS + COHORT_STEPS:
-            if all(name in sound for name in step.inputs):
-                try:
-                    (table,) = materialize(run, step)
-                    _tell(run, table)
-                    table.require_sound()
-                    sound[table.name] = table
-                except ArcuateError as error:
-                    terminal.error("\n".join(filter(None, (str(error).replace(f" {SEE_CHECK}", ""), error.detail))))
-    if len(sound) < len(INGEST_STEPS + COHORT_STEPS):
-        return False
-    console.say("\n".join([*heavy_losses(sound["attrition"].read().to_pylist()), _verdict(sound)]))
+        raw.require_exports(snapshot)
+        upgrade.make_ready(site)
+        for feed in FEEDS:
+            with suppress(Exception):  # the feed's asset meets the same error, and reports it
+                console.say("\n  ".join(_what_was_read(Feed.of(snapshot, feed))))
+    terminal.addFilter(_without_pointer_to_check)
+    with dg.DagsterInstance.ephemeral() as instance:  # a trial is no part of the site's history
+        tables = jobs.tables_in(*jobs.COHORT_GROUPS)
+        is_sound = execution.execute(site, "cohort", instance, tables, accept_shrink=accept_shrink, is_trial=True)
+    terminal.removeFilter(_without_pointer_to_check)
+    if is_sound:
+        pairs = " and ".join(f"{store.require(site, study.pairs.name).rows:,} {study.name} pairs" for study in STUDIES)
+        losses = heavy_losses(store.require(site, "attrition").read().to_pylist())
+        console.say("\n".join([*losses, f"A run would give {pairs}."]))
+    return is_sound
+
+
+def _without_pointer_to_check(record: logging.LogRecord) -> bool:
+    record.msg, record.args = record.getMessage().replace(f" {SEE_CHECK}", ""), ()
     return True
 
 
-def _verdict(tables: dict[str, Table]) -> str:
-    return (
-        f"A run would give {tables['field_pairs'].rows:,} field pairs and {tables['photo_pairs'].rows:,} photo pairs."
-    )
-
-
-def _tell(run: Run, table: Table) -> None:
-    if (feed := table.name.removeprefix("raw_")) in FEEDS:
-        console.say("\n  ".join(_what_was_read(run, feed, table)))
-    else:
-        for note in table.notes:
-            log.info("%s", note)
-    for warning in table.checks:
-        if not warning.passed and not warning.blocking:
-            terminal.warning("\n".join(filter(None, (warning.message, warning.detail))))
-
-
-def _what_was_read(run: Run, feed: str, table: Table) -> Iterator[str]:
-    facts, parsed = table.facts, Feed.of(run, feed).read()
+def _what_was_read(source: Feed) -> Iterator[str]:
+    feed, parsed = source.name, source.read()
+    facts = raw.count(source, parsed)
     if not facts["files"]:
         yield f"{feed}: no files"
         return

@@ -1,4 +1,4 @@
-"""The `arcuate` command. Each command imports what it needs, so that none pays for another's libraries."""
+"""The `arcuate` command. The few commands that need Dagster or the simulator import it themselves."""
 
 import gc
 import os
@@ -10,9 +10,11 @@ from typing import Annotated
 import typer
 
 from arcuate.assets.core.errors import ArcuateError, full_disk_error, make_safe, terminal
-from arcuate.assets.core.run import Run
 from arcuate.assets.core.site import Site
-from arcuate.pipelines import console, scaffold
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.studies import STUDIES
+from arcuate.pipelines import console, model_commands, predict_command, scaffold, tracing
+from arcuate.pipelines.runner import run_job
 
 DEMO_PATIENTS = 600
 
@@ -24,9 +26,9 @@ app = typer.Typer(
 )
 SitePath = Annotated[Path, typer.Argument(metavar="SITE", help="The registry's folder.")]
 AcceptShrink = Annotated[bool, typer.Option("--accept-shrink", help="Go on though a feed or a list has shrunk.")]
-Only = StrEnum("Only", ["cohort", "field", "photo"])
+Only = StrEnum("Only", ["cohort", *(study.name for study in STUDIES)])  # type: ignore[misc]
 Profile = StrEnum("Profile", ["quick", "standard", "paper"])
-Study = StrEnum("Study", ["field", "photo"])
+Study = StrEnum("Study", [study.name for study in STUDIES])  # type: ignore[misc]
 Eye = StrEnum("Eye", {"OD": "OD", "OS": "OS"})
 
 _logs: list[Path] = []  # where an unexpected error's details go, once a site is known
@@ -41,10 +43,8 @@ def _open(path: Path, *, for_runs: bool = True) -> Site:
     return site
 
 
-def _run(site: Site, only: str | None = None, profile: str | None = None, accept_shrink: bool = False) -> None:
-    from arcuate.pipelines.runner import run_job
-
-    if not run_job(site, only, profile, accept_shrink):
+def _run(site: Site, job: str = "main", profile: str | None = None, accept_shrink: bool = False) -> None:
+    if not run_job(site, job, profile, accept_shrink):
         raise ArcuateError("The run stopped. The last published metrics are as they were.")
 
 
@@ -58,7 +58,7 @@ def demo(site: SitePath = Path("demo-site")) -> None:
     write_exports(root, DEMO_PATIENTS)
     scaffold.init(site, "quick")
     _run(_open(site), profile="quick")
-    console.summary(_open(site), None)
+    console.summary(_open(site), "main")
 
 
 @app.command()
@@ -100,8 +100,9 @@ def run(
     accept_shrink: AcceptShrink = False,
 ) -> None:
     """Build what has changed, and publish."""
-    _run(_open(site), only and only.value, profile and profile.value, accept_shrink)
-    console.summary(_open(site), only and only.value)
+    job = only.value if only else "main"
+    _run(_open(site), job, profile and profile.value, accept_shrink)
+    console.summary(_open(site), job)
 
 
 @app.command()
@@ -115,9 +116,7 @@ def ui(site: SitePath, port: Annotated[int, typer.Option(min=1, max=65535)] = 30
 @app.command()
 def trace(site: SitePath, patient_id: str) -> None:
     """Say what became of each of one patient's records, and why."""
-    from arcuate.pipelines import tracing
-
-    console.say("\n".join(tracing.trace(Run.begin(_open(site, for_runs=False)), patient_id)))
+    console.say("\n".join(tracing.trace(SiteSnapshot.take(_open(site, for_runs=False), STUDIES), patient_id)))
 
 
 @app.command()
@@ -127,8 +126,6 @@ def models(
     rollback: Annotated[Study | None, typer.Option(help="Go back to this study's previous champion.")] = None,
 ) -> None:
     """List the model versions; promote one, or roll back."""
-    from arcuate.pipelines import model_commands
-
     model_commands.manage(_open(site, for_runs=False), promote, rollback and rollback.value)
 
 
@@ -141,9 +138,7 @@ def predict(
     eye: Annotated[Eye | None, typer.Option(help="For images that do not say which eye they show.")] = None,
 ) -> None:
     """Score new scans or photographs with the champions."""
-    from arcuate.pipelines import model_commands
-
-    model_commands.predict(_open(site, for_runs=False), files, out, draw, eye and eye.value)
+    predict_command.predict(_open(site, for_runs=False), files, out, draw, eye and eye.value)
 
 
 @app.command()
@@ -151,8 +146,6 @@ def evaluate(
     site: SitePath, models: Annotated[Path, typer.Option(metavar="OTHER_SITE", help="Whose champions.")]
 ) -> None:
     """Validate another site's champions on this site's patients."""
-    from arcuate.pipelines import model_commands
-
     other, opened = Site.open(models), _open(site)
     _run(opened, "cohort")
     model_commands.evaluate(opened, other)
@@ -161,12 +154,10 @@ def evaluate(
 @app.command()
 def export(
     site: SitePath,
-    model: Annotated[str, typer.Argument(help="field or photo for the champion, or a version.")],
+    model: Annotated[str, typer.Argument(help="A study's name for its champion, or a version.")],
     out: Path,
 ) -> None:
     """Write a model as ONNX, with its scaling inside the graph."""
-    from arcuate.pipelines import model_commands
-
     model_commands.export(_open(site, for_runs=False), model, out)
 
 

@@ -2,14 +2,19 @@
 
 import io
 import logging
+import math
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import pyarrow.parquet as pq
+
+from arcuate.assets.cohort.losses import heavy_losses
 from arcuate.assets.core.errors import log, terminal
-from arcuate.assets.core.files import read_json
-from arcuate.assets.core.site import STUDIES, Site
-from arcuate.assets.publish.headline import UNITS, headlines
+from arcuate.assets.core.published import last_publication
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.study import Study
+from arcuate.assets.studies import STUDIES
 
 
 def say(text: str, file: Any = None) -> None:
@@ -30,6 +35,7 @@ class _Printer(logging.Handler):
 
 
 def listen() -> None:
+    """Print what Arcuate logs, each message once."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # µ, in a locale that lacks it
     printer = _Printer()
@@ -44,39 +50,45 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         say("  " + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-def headline(study: str, metrics: list[dict[str, Any]]) -> None:
-    rows = headlines(study, metrics)
-    if rows:
-        say(f"\n{study.capitalize()} study: {UNITS[study]}{' (simulated data)' * rows[0]['simulated']}")
+def mark(is_simulated: bool) -> str:
+    return " (simulated data)" if is_simulated else ""
+
+
+def headline(study: Study, metrics: list[dict[str, Any]]) -> None:
+    """Each model's headline MAE."""
 
     def cells(row: dict[str, Any]) -> list[object]:
-        if row.get("ci_low") is None or row["ci_low"] != row["ci_low"]:
+        if row.get("ci_low") is None or math.isnan(row["ci_low"]):
             return [row["model"], "", row["note"], "", ""]
+        interval = f"{row['ci_low']:.2f} to {row['ci_high']:.2f}"
         return [
             row["model"],
             f"{row['value']:.2f}",
-            f"{row['ci_low']:.2f} to {row['ci_high']:.2f}",
+            interval,
             row["n_patients"],
-            "champion" * row["is_champion"],
+            "champion" if row["is_champion"] else "",
         ]
 
-    if rows:
+    if rows := study.headlines(metrics):
+        say(f"\n{study.name.capitalize()} study: {study.headline}{mark(rows[0]['simulated'])}")
         table(["model", "MAE", "95% interval", "patients", ""], map(cells, rows))
 
 
-def summary(site: Site, only: str | None) -> None:
-    import pyarrow.parquet as pq
+def summary(site: Site, job: str) -> None:
+    """What the last publication holds of a job's studies."""
+    if (publication := last_publication(site)) is None:
+        return
 
-    from arcuate.assets.cohort.losses import heavy_losses
+    def published(name: str) -> pq.ParquetFile:
+        return pq.ParquetFile(publication.folder(site) / "tables" / f"{name}.parquet")
 
-    publication, tables = read_json(site.publication_file), site.warehouse / "tables"
-    counts = [f"{pq.read_metadata(tables / f'{study}_pairs.parquet').num_rows:,} {study} pairs" for study in STUDIES]
-    say(f"\nCohort{' (simulated data)' * publication['simulated']}: {' and '.join(counts)}.")
-    for loss in heavy_losses(pq.ParquetFile(tables / "attrition.parquet").read().to_pylist()):
+    counts = [f"{published(study.pairs.name).metadata.num_rows:,} {study.name} pairs" for study in STUDIES]
+    say(f"\nCohort{mark(publication.simulated)}: {' and '.join(counts)}.")
+    for loss in heavy_losses(published("attrition").read().to_pylist()):
         say(loss)
     for study in STUDIES:
-        if only in (None, study):
-            headline(study, pq.ParquetFile(tables / f"{study}_metrics.parquet").read().to_pylist())
-            if skipped := publication["studies"][study].get("skipped"):
+        if job in ("main", study.name):
+            headline(study, published(study.table_name("metrics")).read().to_pylist())
+            if skipped := publication.studies[study.name].skipped:
                 log.info("%s", skipped)
     say(f"\nReport: {site.reports / 'index.html'}")

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.listing import is_hidden
-from arcuate.assets.core.run import USER_LISTS
 from arcuate.assets.core.site import FEEDS, Site
+from arcuate.assets.core.snapshot import USER_LISTS, SiteSnapshot
+from arcuate.assets.studies import STUDIES
 
 # What a run reads, replaces or clears, whether or not it is there yet.
 RESERVED = (
@@ -20,7 +21,6 @@ RESERVED = (
     "registry.duckdb.wal",
     "private/pseudonym.key",
     "private/lists.json",
-    "private/published_states.json",
     "private/registry.duckdb.wal.old",
     "private/cache",
     "private/checkpoints",
@@ -86,12 +86,13 @@ def _sites_around(out: Path) -> set[Path]:
 
 def _named_in_settings(site: Site) -> list[Path]:
     try:
-        settings = site.settings()
+        snapshot = SiteSnapshot.take(site, STUDIES)
     except ArcuateError:  # a command that needs them reports the mistake
         return []
-    cluster = settings.cluster
-    names = (settings.photo.weights_folder, cluster.tls_ca_file, cluster.tls_cert_file, cluster.tls_key_file)
-    return [site.root / Path(name).expanduser() for name in names if name]
+    cluster = snapshot.settings.cluster
+    names = (cluster.tls_ca_file, cluster.tls_cert_file, cluster.tls_key_file)
+    read_by_training = [path for study in STUDIES for path in study.training_files(snapshot)]
+    return [*read_by_training, *(site.root / Path(name).expanduser() for name in names if name)]
 
 
 def _require_unreserved(site: Site, out: Path) -> None:

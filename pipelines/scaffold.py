@@ -5,9 +5,12 @@ import os
 import re
 from pathlib import Path
 
+from arcuate.assets.cohort.lists import DEFAULT_CODES
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.files import replacing
 from arcuate.assets.core.site import FEEDS, Site, site_root
+from arcuate.assets.studies import STUDIES
+from arcuate.pipelines.upgrade import rewrite_workspace
 
 LOCATION = "arcuate"
 WORKSPACE = f"load_from:\n  - python_module:\n      module_name: arcuate.definitions\n      location_name: {LOCATION}\n"
@@ -53,15 +56,16 @@ def prepare_dagster(site: Site) -> None:
     site.close_to_others()
     _write_new(site.dagster_home / "dagster.yaml", _template("dagster.yaml"))
     _write_new(site.dagster_home / "workspace.yaml", WORKSPACE)
+    rewrite_workspace(site)
 
 
 def init(root: Path, profile: str | None = None) -> Site:
-    from arcuate.assets.cohort.lists import DEFAULT_CODES
-
+    """Make a site's folders and its first files."""
     root = runnable_root(root)
     for feed in FEEDS:
         (root / "exports" / feed).mkdir(parents=True, exist_ok=True)
-    site, settings = Site.open(root), _template("arcuate.toml")
+    site = Site.open(root)
+    settings = "\n".join([_template("arcuate.toml"), *(study.text_of("settings.toml") for study in STUDIES)])
     _write_new(
         root / "arcuate.toml",
         settings.replace('# profile = "standard"', f'profile = "{profile}"') if profile else settings,

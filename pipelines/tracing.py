@@ -4,33 +4,27 @@ from collections.abc import Iterator
 from typing import Any
 
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from arcuate.assets.cohort.explaining import why_excluded
-from arcuate.assets.cohort.schemas import REASON_LABELS
+from arcuate.assets.cohort.reasons import label_of
 from arcuate.assets.core import store
 from arcuate.assets.core.errors import ArcuateError
-from arcuate.assets.core.run import Run
 from arcuate.assets.core.site import FEEDS, Site
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.core.study import Study
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.ingest.parsing import cells
 from arcuate.assets.ingest.parsing.schemas import CODE_FEEDS
 
 Row = dict[str, Any]
 
-# Each study's screened tables, with the column of its pairs that names their records. The first looks for a partner.
-_SCREENED: dict[str, dict[str, str | None]] = {
-    "field": {"field_rnfl": "oct_id", "field_sap": "sap_id"},
-    "photo": {"photo_images": "photo_id", "photo_scans": "oct_id", "photo_sap": None},
-}
 
-
-def trace(run: Run, patient_id: str) -> Iterator[str]:
+def trace(snapshot: SiteSnapshot, patient_id: str) -> Iterator[str]:
     """The lines to show, as of the last run or check."""
-    site = run.site
+    site = snapshot.site
     if not store.load(site, "photographs"):
         raise ArcuateError("There is no cohort to trace yet. Run: arcuate run SITE --only cohort")
-    resolver, patient_id = IdentityResolver.of(run), cells.trimmed(patient_id)
+    resolver, patient_id = IdentityResolver.of(snapshot), cells.trimmed(patient_id)
     if resolver.has_withdrawn(patient_id):
         yield f"{patient_id} has withdrawn. From the next run on, their records are dropped and only counted."
         return
@@ -53,57 +47,58 @@ def trace(run: Run, patient_id: str) -> Iterator[str]:
             yield f"{_place(row)}: " + (f"code {row['code']} ({row['system']})" if row["code"] else "no code")
         elif feed == "patients":
             yield f"{_place(row)}: read"
-    for study in _SCREENED:
-        yield from _in_study(run, study, key)
+    for study in snapshot.studies:
+        yield from _in_study(snapshot, study, key)
 
 
 def _rows_of(site: Site, name: str, key: str) -> list[Row]:
     table = store.require(site, name)
-    columns = [column for column in pq.read_schema(table.path).names if column not in ("rnfl_um", "td_db", "sens_db")]
-    return table.read(columns).filter(pc.field("patient_key") == key).to_pylist()
+    if not table.file.is_intact(site.root):
+        raise ArcuateError(f"{name} is damaged. Build it again: arcuate run SITE --only cohort")
+    return table.read_without("rnfl_um", "td_db", "sens_db").filter(pc.field("patient_key") == key).to_pylist()
 
 
 def _place(row: Row) -> str:
     return f"{row['file']}, row {row['row']}"
 
 
-def _in_study(run: Run, study: str, key: str) -> Iterator[str]:
-    site, tables = run.site, _SCREENED[study]
-    pairs = _rows_of(site, f"{study}_pairs", key)
+def _in_study(snapshot: SiteSnapshot, study: Study, key: str) -> Iterator[str]:
+    site, (seeking, sought) = snapshot.site, study.flows_in_pairs
+    pairs = _rows_of(site, study.pairs.name, key)
     person = next(iter(_rows_of(site, "people", key)), {})
+    tables = {flow.table: flow.id_column for flow in study.flows}
     rows = {name: [row for row in _rows_of(site, name, key) if row["exclusion"] != "unreadable"] for name in tables}
-    seeking, sought, *_ = tables
     lines = []
     for name, id_column in tables.items():
         facts = store.require(site, name).facts
         for row in rows[name]:
             if row["exclusion"]:
-                why = why_excluded(row, person, facts["feed"], facts["limits"], is_strict=study == "photo")
-                fate = f"out: {REASON_LABELS[row['exclusion']]} ({row['exclusion']}){f': {why}' if why else ''}"
+                why = why_excluded(row, person, facts["feed"], facts["limits"], is_strict=facts.get("is_strict", False))
+                fate = f"out: {label_of(row['exclusion'])} ({row['exclusion']}){f': {why}' if why else ''}"
             elif not id_column:
                 fate = "usable for the diagnosis"
             elif own := [pair for pair in pairs if pair[id_column] == row["record_id"]]:
                 fate = f"in pair {', '.join(_described(pair, study) for pair in own)}"
             else:
-                fate = "usable, and in no pair" + (_nearest(run, study, row, rows[sought]) if name == seeking else "")
+                fate = "usable, and in no pair" + (
+                    _nearest(snapshot, study, row, rows[sought.table]) if name == seeking.table else ""
+                )
             lines.append(f"  {row['date'] or 'undated'} {row['eye'] or '--'} {_place(row)}: {fate}")
     if lines:
-        yield f"{study.capitalize()} study:"
+        yield f"{study.name.capitalize()} study:"
         yield from sorted(lines)
 
 
-def _described(pair: Row, study: str) -> str:
-    return f"{pair['pair_id']} ({pair['oct_date']} with {pair['sap_date' if study == 'field' else 'photo_date']})"
+def _described(pair: Row, study: Study) -> str:
+    return f"{pair['pair_id']} ({' with '.join(str(pair[column]) for column in study.pair_dates)})"
 
 
-def _nearest(run: Run, study: str, row: Row, partners: list[Row]) -> str:
-    partner = "field" if study == "field" else "scan"
+def _nearest(snapshot: SiteSnapshot, study: Study, row: Row, partners: list[Row]) -> str:
+    partner = study.partner
     gaps = [
         abs((one["date"] - row["date"]).days) for one in partners if not one["exclusion"] and one["eye"] == row["eye"]
     ]
     if not gaps:
         return f": the eye has no usable {partner}"
-    window = (
-        f"{run.settings.field.window_days} days" if study == "field" else f"{run.settings.photo.window_months} months"
-    )
+    window = study.pairing_window(snapshot.settings)
     return f": the nearest usable {partner} is {min(gaps)} days away, and the limit is {window}"

@@ -7,8 +7,10 @@ import subprocess
 import sys
 import time
 
+from arcuate import definitions
 from arcuate.assets.core.errors import ArcuateError, log
 from arcuate.assets.core.site import Site
+from arcuate.pipelines.execution import open_history
 from arcuate.pipelines.scaffold import prepare_dagster
 
 HOST = "127.0.0.1"
@@ -22,16 +24,12 @@ _LAUNCH = (
 
 def serve(site: Site, port: int) -> None:
     """Run until interrupted. If either process dies, the other is stopped, so that a service manager restarts both."""
-    import dagster as dg
-
-    from arcuate import definitions
-
-    definitions.build(str(site.root))  # a mistake in the settings is clearer here than in the server's log
+    definitions.for_site(site.root)  # a mistake in the settings is clearer here than in the server's log
     with socket.socket() as probe:
         if probe.connect_ex((HOST, port)) == 0:
             raise ArcuateError(f"Port {port} is in use. Choose another with --port.")
     prepare_dagster(site)
-    dg.DagsterInstance.from_config(str(site.dagster_home)).dispose()  # so that the two do not race to make it
+    open_history(site).dispose()  # so that the two do not race to make it
     environment = os.environ | {"ARCUATE_SITE": str(site.root), "DAGSTER_HOME": str(site.dagster_home)}
     commands = (
         ["dagster-webserver", "--host", HOST, "--port", str(port), "--dagster-log-level", "warning"],

@@ -1,14 +1,17 @@
 """Small registries, and ways to run them."""
 
 import csv
+import logging.handlers
 import os
 import socket
 import subprocess
 import sys
 import time
 import zlib
+from functools import cache
 from pathlib import Path
 
+import dagster as dg
 import duckdb
 import numpy as np
 import pyarrow.parquet as pq
@@ -16,15 +19,16 @@ import pytest
 from PIL import Image
 
 from arcuate.assets.core import store
-from arcuate.assets.core.run import Run
+from arcuate.assets.core.errors import ArcuateError, terminal
 from arcuate.assets.core.site import Site
-from arcuate.assets.core.step import materialize
+from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.ingest.feed import Feed
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.ingest.readers.pixels import read_image
 from arcuate.assets.ingest.readers.views import views_of
-from arcuate.assets.publish.defs import STEPS, steps_for
+from arcuate.assets.studies import STUDIES
 from arcuate.ml.geometry import grid
+from arcuate.pipelines import execution, jobs
 from arcuate.pipelines.simulator.exports import simulate
 
 ROOT = Path(__file__).parents[1]
@@ -59,25 +63,46 @@ def cli(*arguments, ok=True, **options):
 
 
 def begin(site, **options):
-    run = Run.begin(Site.open(site), **options)
-    run.site.close_to_others()
-    return run
+    snapshot = SiteSnapshot.take(Site.open(site), STUDIES, **options)
+    snapshot.site.close_to_others()
+    return snapshot
 
 
-def build(site, only="cohort", until=None, **options):
-    """The real steps without Dagster round them. A failed blocking check raises."""
-    run = begin(site, **options)
-    for step in steps_for(only):
-        for table in materialize(run, step):
-            table.require_sound()
-        if step.name == until:
-            break
-    return run
+@cache
+def upstream_of(name):
+    """A table, and all that it stands on."""
+    parents = {spec.key: spec.deps for asset in jobs.table_assets() for spec in asset.specs}[dg.AssetKey(name)]
+    tables = (parent.asset_key.path[0] for parent in parents if len(parent.asset_key.path) == 1)
+    return tuple(sorted({name, *(other for table in tables for other in upstream_of(table))}))
+
+
+def run_graph(site, job="cohort", tables=(), **options):
+    """Dagster runs the real graph. It gives None, or the errors that the terminal was told."""
+    told = logging.handlers.BufferingHandler(1000)
+    told.setLevel(logging.ERROR)
+    terminal.addHandler(told)
+    try:
+        with dg.DagsterInstance.ephemeral() as instance:
+            succeeded = execution.execute(Site.open(site), job, instance, tables, **options)
+    finally:
+        terminal.removeHandler(told)
+    return None if succeeded else ArcuateError("\n".join(dict.fromkeys(one.getMessage() for one in told.buffer)))
+
+
+def build(site, job="cohort", until=None, **options):
+    """Run a job, or as much of it as one table needs. A failed run raises."""
+    if error := run_graph(site, job, upstream_of(until) if until else (), **options):
+        raise error
+    return begin(site)
 
 
 def raw(site, name, **options):
-    (table,) = materialize(begin(site, **options), next(step for step in STEPS if step.name == f"raw_{name}"))
-    return table
+    """A feed's raw table, whether or not it passed its checks."""
+    error = run_graph(site, tables=[f"raw_{name}"], **options)
+    table = store.load(Site.open(site), f"raw_{name}")
+    if not error or (table and table.failed_checks and str(error).startswith("Check ")):
+        return table
+    raise error
 
 
 def parsed(site, name):

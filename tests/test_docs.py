@@ -4,6 +4,7 @@ import re
 
 from arcuate.assets.publish.defs import STEPS
 from arcuate.assets.publish.gathering import MERGED
+
 from arcuate.assets.publish.publication import COHORT_TABLES
 from tests.support import ROOT, sql
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arcuate.assets.core.run import Run
+from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Check
 from arcuate.assets.ingest.cache.points import fetch
 from arcuate.ml.geometry import circle, grid
@@ -23,6 +23,7 @@ def _verdict(name: str, findings: list[str], faults: list[str], cure: str) -> Ch
 
 
 def blind_spot(fields: pa.Table, least: int) -> Check:
+    """A left eye that was not mirrored has its blind spot at point 29, and sees well at point 35."""
     findings, faults = [], []
     for side in SIDES:
         rows = fields.filter(pc.field("exclusion").is_null() & (pc.field("eye") == side))
@@ -33,7 +34,8 @@ def blind_spot(fields: pa.Table, least: int) -> Check:
             findings.append(
                 f"{side}: the median sensitivity is {nasal:.0f} dB at point 29 and {blind:.0f} dB at point 35."
             )
-            faults += findings[-1:] * bool(nasal < blind - BLIND_SPOT_GAP_DB)
+            if nasal < blind - BLIND_SPOT_GAP_DB:
+                faults.append(findings[-1])
     cure = (
         "The blind spot is on the wrong side, so these fields are mirrored. If left eyes are laid out as printed, "
         'set left_eyes = "as_seen" under [exports.sap]; otherwise check the eye column.'
@@ -41,11 +43,11 @@ def blind_spot(fields: pa.Table, least: int) -> Check:
     return _verdict("blind_spot_side", findings, faults, cure)
 
 
-def _mean_profile(run: Run, scans: pa.Table) -> np.ndarray:
+def _mean_profile(snapshot: SiteSnapshot, scans: pa.Table) -> np.ndarray:
     """The mean shape of one side's scans, drawn through the sector means where a scan lacks a profile."""
     scans = scans.sort_by("content").slice(0, MAX_PROFILES)
     if pc.all(scans["has_profile"]).as_py():
-        return fetch(run.site, "rnfl", scans).mean(0)
+        return fetch(snapshot.site, "rnfl", scans).mean(0)
     return profiles_from_sectors(scans).mean(0)
 
 
@@ -60,24 +62,27 @@ def profiles_from_sectors(scans: pa.Table) -> np.ndarray:
     return np.where(np.isnan(sectors), through(circle.QUADRANTS, "classic"), sectors)
 
 
-def profile_turn(run: Run, scans: pa.Table) -> Check:
+def profile_turn(snapshot: SiteSnapshot, scans: pa.Table) -> Check:
+    """Whether the left eyes' profiles start on the nose's side and not the temple's."""
     sides = [scans.filter(pc.field("exclusion").is_null() & (pc.field("eye") == side)) for side in SIDES]
     findings, faults = [], []
-    if min(map(len, sides)) >= run.settings.cohort.min_anatomy_records:
-        right, left = (profile - profile.mean() for profile in (_mean_profile(run, side) for side in sides))
+    if min(map(len, sides)) >= snapshot.settings.cohort.min_anatomy_records:
+        right, left = (profile - profile.mean() for profile in (_mean_profile(snapshot, side) for side in sides))
         as_is, turned = (np.sqrt(np.mean((np.roll(left, shift) - right) ** 2)) for shift in (0, circle.POINTS // 2))
         findings = [
             f"The mean left profile is {as_is:.1f} µm from the right one, and {turned:.1f} µm when turned by 180°."
         ]
-        faults = findings * bool(turned < as_is)
+        faults = findings if turned < as_is else []
     return _verdict("profile_direction", findings, faults, "Export both eyes from the temporal side, in TSNIT order.")
 
 
 def hemifield_difference(td_db: np.ndarray) -> np.ndarray:
+    """The lower half's mean less the upper's."""
     return td_db[:, ~grid.SUPERIOR].mean(1) - td_db[:, grid.SUPERIOR].mean(1)
 
 
 def hemiretina_difference(rnfl_um: np.ndarray) -> np.ndarray:
+    """The upper half's mean less the lower's. The upper retina sees the lower field."""
     superior, inferior = rnfl_um.reshape(-1, 2, circle.POINTS // 2).mean(-1).T
     return superior - inferior
 
@@ -93,6 +98,7 @@ def structure_function(pairs: pa.Table, rnfl_um: np.ndarray, td_db: np.ndarray, 
             r = float(np.mean(x * y))
             error = np.sqrt((np.bincount(patients[rows], x * y) ** 2).sum()) / rows.sum()  # if there were no link
             findings.append(f"{side}: the superior RNFL follows the inferior field with r = {r:+.2f}.")
-            faults += findings[-1:] * bool(r < min(CLEARLY_NEGATIVE_Z * error, LEAST_CORRELATION))
+            if r < min(CLEARLY_NEGATIVE_Z * error, LEAST_CORRELATION):
+                faults.append(findings[-1])
     cure = "One of the two is upside down. Profiles must run TSNIT for both eyes, and fields top row first."
     return _verdict("structure_function", findings, faults, cure)

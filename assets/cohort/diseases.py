@@ -5,35 +5,35 @@ import pyarrow.compute as pc
 
 from arcuate.assets.cohort import lists
 from arcuate.assets.core.duck import query
-from arcuate.assets.core.run import USER_LISTS, Run
-from arcuate.assets.core.store import Check, Output, Table
+from arcuate.assets.core.snapshot import USER_LISTS, SiteSnapshot
+from arcuate.assets.core.store import Built, Check, Table
 from arcuate.assets.ingest.checks.readable import is_too_many
 
 
-def code_groups(run: Run, diagnoses: Table, procedures: Table) -> Output:
-    codes = lists.excluded_codes(run)
-    table = query("code_groups", raw_diagnoses=diagnoses, raw_procedures=procedures, codes=codes)
-    check, notes = _systems_covered(run, codes, {"diagnoses": diagnoses, "procedures": procedures})
+def code_groups(snapshot: SiteSnapshot, diagnoses: Table, procedures: Table) -> Built:
+    codes = lists.excluded_codes(snapshot)
+    table = query("cohort/code_groups", raw_diagnoses=diagnoses, raw_procedures=procedures, codes=codes)
+    check, notes = _systems_covered(snapshot, codes, {"diagnoses": diagnoses, "procedures": procedures})
     if unreadable := table["group"].to_pylist().count("unreadable code"):
         notes.append(
             f"{unreadable:,} patients are out for a code that cannot be read, such as a bare 361 that a spreadsheet "
             "left of 361.00. Export codes as text; `arcuate check SITE` names the rows."
         )
-    return Output(table, [check], notes=notes)
+    return Built(table, [check], notes=notes)
 
 
-def _systems_covered(run: Run, codes: pa.Table, feeds: dict[str, Table]) -> tuple[Check, list[str]]:
+def _systems_covered(snapshot: SiteSnapshot, codes: pa.Table, feeds: dict[str, Table]) -> tuple[Check, list[str]]:
     """A system with no entries blinds the exclusions if it fills most of a file, or is all that many patients have."""
     notes, faults, files = [], [], list[str]()
     for feed, records in feeds.items():
         if not codes.filter(pc.field("feed") == feed):
             continue  # the user has chosen to exclude nobody on this feed
-        for found in query("uncovered_systems", records=records, codes=codes).to_pylist():
+        for found in query("cohort/uncovered_systems", records=records, codes=codes).to_pylist():
             note = (
                 f"{feed}: {found['codes']:,} codes are {found['system']}, "
                 f"which {USER_LISTS['codes']} has no entries for, so they exclude nobody."
             )
-            limit = run.settings.exports.max_rejected_fraction
+            limit = snapshot.settings.exports.max_rejected_fraction
             if found["blind_file"] or is_too_many(found["unseen_patients"], found["patients"], limit):
                 faults.append(note)
                 files += filter(None, [found["blind_file"]])

@@ -6,11 +6,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arcuate.assets.cohort.schemas import DIAGNOSES
-from arcuate.assets.core import store
+from arcuate.assets.cohort.tables import DIAGNOSES
 from arcuate.assets.core.errors import ArcuateError
-from arcuate.assets.core.run import USER_LISTS, Run
 from arcuate.assets.core.schema import TEXT, TEXTS
+from arcuate.assets.core.snapshot import USER_LISTS, SiteSnapshot
 from arcuate.assets.ingest.identity import list_memory
 from arcuate.assets.ingest.identity.lists import read_list
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
@@ -36,7 +35,7 @@ def _as_pattern(prefix: str, system: str) -> str:
     return f"{pattern}$" if system in (codes.SNOMED, codes.OMOP_CONCEPTS) else pattern
 
 
-def excluded_codes(run: Run) -> pa.Table:
+def excluded_codes(snapshot: SiteSnapshot) -> pa.Table:
     """A row for each prefix: its `feed`, `group` and `system`, with `prefix` and `unless` as regular expressions."""
 
     def values(text: TextColumns) -> dict[str, pa.Array]:
@@ -49,14 +48,14 @@ def excluded_codes(run: Run) -> pa.Table:
         }
 
     rows = []
-    for entry in read_list(run.site, "codes", values, DEFAULT_CODES).to_pylist():
+    for entry in read_list(snapshot.site, "codes", values, DEFAULT_CODES).to_pylist():
         for prefix in entry["prefix"]:
             system = entry["system"] or codes.system_of_prefix(prefix, entry["feed"])
             unless = "|".join(_as_pattern(other, system) for other in entry["unless"] or ()) or None
             rows.append(entry | {"system": system, "prefix": _as_pattern(prefix, system), "unless": unless})
     if not rows:
         raise ArcuateError(f"{USER_LISTS['codes']} lists no codes. Fill it, or delete it to use the default list.")
-    list_memory.require_no_loss(run, "codes", ((row["system"], row["prefix"]) for row in rows))
+    list_memory.require_no_loss(snapshot, "codes", ((row["system"], row["prefix"]) for row in rows))
     return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(("feed", "group", "system", "prefix", "unless"), TEXT)))
 
 
@@ -64,7 +63,7 @@ def _entries(table: pa.Table, *names: str) -> list[tuple[str, ...]]:
     return [tuple(map(str, row.values())) for row in table.select(names).to_pylist()]
 
 
-def manual_exclusions(run: Run) -> pa.Table:
+def manual_exclusions(snapshot: SiteSnapshot) -> pa.Table:
     def values(text: TextColumns) -> dict[str, pa.Array]:
         return {
             "patient_id": text.patient_id(),
@@ -73,12 +72,12 @@ def manual_exclusions(run: Run) -> pa.Table:
             "date": text.test_date(),
         }
 
-    table = read_list(run.site, "excluded", values)
-    list_memory.require_no_loss(run, "excluded", _entries(table, "patient_id", "feed", "eye", "date"))
+    table = read_list(snapshot.site, "excluded", values)
+    list_memory.require_no_loss(snapshot, "excluded", _entries(table, "patient_id", "feed", "eye", "date"))
     return table
 
 
-def labels(run: Run) -> pa.Table:
+def labels(snapshot: SiteSnapshot) -> pa.Table:
     def values(text: TextColumns) -> dict[str, pa.Array]:
         return {
             "patient_id": text.patient_id(),
@@ -86,9 +85,9 @@ def labels(run: Run) -> pa.Table:
             "diagnosis": text.get("diagnosis", one_of(*DIAGNOSES), required=True),
         }
 
-    table = read_list(run.site, "labels", values)
+    table = read_list(snapshot.site, "labels", values)
     eyes = [(name, side) for name, eye in _entries(table, "patient_id", "eye") for side in _sides(eye)]
-    list_memory.require_no_loss(run, "labels", eyes)
+    list_memory.require_no_loss(snapshot, "labels", eyes)
     return table
 
 
@@ -96,14 +95,14 @@ def _sides(eye: str) -> tuple[str, ...]:
     return ("OD", "OS") if eye == "OU" else (eye,)
 
 
-def by_pseudonym(run: Run, entries: pa.Table) -> pa.Table:
-    resolver = IdentityResolver.of(run)
+def by_pseudonym(snapshot: SiteSnapshot, entries: pa.Table) -> pa.Table:
+    resolver = IdentityResolver.of(snapshot)
     return resolver.admit(entries.filter(pc.invert(resolver.is_withdrawn(entries["patient_id"]))))
 
 
-def labels_by_eye(run: Run) -> pa.Table:
+def labels_by_eye(snapshot: SiteSnapshot) -> pa.Table:
     given: dict[tuple[str, str], str] = {}
-    for row in by_pseudonym(run, labels(run)).to_pylist():
+    for row in by_pseudonym(snapshot, labels(snapshot)).to_pylist():
         for eye in _sides(row["eye"]):
             if given.setdefault((row["patient_key"], eye), row["diagnosis"]) != row["diagnosis"]:
                 raise ArcuateError(
@@ -113,14 +112,14 @@ def labels_by_eye(run: Run) -> pa.Table:
     return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(("patient_key", "eye", "diagnosis"), TEXT)))
 
 
-def named_patients(run: Run) -> dict[str, list[tuple[int, str]]]:
+def named_patients(snapshot: SiteSnapshot) -> dict[str, list[tuple[int, str]]]:
     """By list, the row and the id of each entry."""
-    resolver = IdentityResolver.of(run)
+    resolver = IdentityResolver.of(snapshot)
     tables = {
         "withdrawn": resolver.withdrawals,
         "crosswalk": resolver.crosswalk,
-        "excluded": manual_exclusions(run),
-        "labels": labels(run),
+        "excluded": manual_exclusions(snapshot),
+        "labels": labels(snapshot),
     }
     return {
         name: [
@@ -133,9 +132,8 @@ def named_patients(run: Run) -> dict[str, list[tuple[int, str]]]:
     }
 
 
-def remember(run: Run) -> None:
-    """Hold every list against the last run's, and keep them for the next, unless an entry must be corrected first."""
-    named_patients(run)
-    excluded_codes(run)
-    if all(check.passed for check in store.require(run.site, "people").checks):
-        list_memory.remember(run)
+def remember(snapshot: SiteSnapshot) -> None:
+    """Hold every list against the last run's, and keep them for the next."""
+    named_patients(snapshot)
+    excluded_codes(snapshot)
+    list_memory.remember(snapshot)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from arcuate.assets.cohort.schemas import REASON_LABELS
+from arcuate.assets.cohort.reasons import label_of
 
 _HINTS = {
     "unpaired": "Check that both feeds are there, and that their ids, eyes and dates agree.",
@@ -23,6 +23,6 @@ def heavy_losses(attrition: Iterable[dict[str, Any]]) -> list[str]:
             hint = _HINTS.get(reason, "").format(feed=step["feed"])
             lines.append(
                 f"The {step['study']} study loses {lost:,} of {read:,} {step['feed']} records to one rule: "
-                f"{REASON_LABELS[reason]} ({reason}). {hint}".rstrip()
+                f"{label_of(reason)} ({reason}). {hint}".rstrip()
             )
     return lines

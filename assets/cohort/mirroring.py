@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arcuate.assets.core.run import Run
+from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Check
 from arcuate.assets.ingest.cache.points import fetch
 from arcuate.ml.geometry import grid
@@ -75,11 +75,11 @@ def seem_mirrored(right_db: np.ndarray, left_db: np.ndarray, left_patients: np.n
     return bool(z > (CLEARLY_BETTER_Z if _has_shape(left) else CLEARLY_BETTER_IN_NOISE_Z))
 
 
-def field_direction(run: Run, fields: pa.Table) -> Check:
+def field_direction(snapshot: SiteSnapshot, fields: pa.Table) -> Check:
     """Judges the left eyes together, and each file's alone."""
     usable = fields.select(["exclusion", "eye", "file", "patient_key", "content", "part", "slot"])
     usable = usable.filter(pc.field("exclusion").is_null()).sort_by("content")
-    least_patients = max(run.settings.cohort.min_anatomy_records // RECORDS_A_PATIENT, 2)
+    least_patients = max(snapshot.settings.cohort.min_anatomy_records // RECORDS_A_PATIENT, 2)
     right = usable.filter(pc.field("eye") == "OD").slice(0, MAX_FIELDS)
     left = usable.filter(pc.field("eye") == "OS")
     by_file = left.group_by("file").aggregate([("patient_key", "count_distinct")])
@@ -88,10 +88,10 @@ def field_direction(run: Run, fields: pa.Table) -> Check:
     if min(pc.count_distinct(side["patient_key"]).as_py() for side in (right, left)) < least_patients:
         return Check("field_direction", True, "Too few records to judge.")
 
-    right_db, mirrored = _deviations(run, right), []
+    right_db, mirrored = _deviations(snapshot, right), []
     for name, group in groups.items():
         some = group.slice(0, MAX_FIELDS)
-        if seem_mirrored(right_db, _deviations(run, some), np.asarray(some["patient_key"])):
+        if seem_mirrored(right_db, _deviations(snapshot, some), np.asarray(some["patient_key"])):
             mirrored.append(name)
     if not mirrored:
         return Check("field_direction", True, "The left eyes' fields fit the right eyes' as they stand.")
@@ -103,7 +103,7 @@ def field_direction(run: Run, fields: pa.Table) -> Check:
     return Check("field_direction", False, message, detail="\n".join(f"{name}: mirrored." for name in mirrored if name))
 
 
-def _deviations(run: Run, fields: pa.Table) -> np.ndarray:
+def _deviations(snapshot: SiteSnapshot, fields: pa.Table) -> np.ndarray:
     """TD, or else sensitivity less the normal at a typical age, which does as well for a field's shape."""
-    td, sens = np.hsplit(fetch(run.site, "sap", fields).astype(float), 2)
+    td, sens = np.hsplit(fetch(snapshot.site, "sap", fields).astype(float), 2)
     return np.where(np.isnan(td), sens - grid.normal_db(np.array(60)), td)

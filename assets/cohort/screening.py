@@ -3,30 +3,38 @@
 from collections import Counter
 from typing import Literal
 
+import duckdb
 import pyarrow as pa
 
-from arcuate.assets.cohort import lists
-from arcuate.assets.core.duck import query
-from arcuate.assets.core.run import Run
-from arcuate.assets.core.schema import arrow_schema
-from arcuate.assets.core.settings import Cohort
-from arcuate.assets.core.store import Output, Table
+from arcuate.assets.cohort import anatomy, lists, reasons, tables
+from arcuate.assets.core.duck import connect, query
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.schema import arrow_schema, conform
+from arcuate.assets.core.settings import Cohort, OwnRule
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.core.store import Built, Table, with_columns
 from arcuate.assets.ingest.parsing.schemas import RAW
 
 MAX_AGE_YEARS = 115  # an older age comes from a placeholder, and is unknown
+_SCHEMAS = {
+    "sap": tables.SCREENED_SAP,
+    "rnfl": tables.SCREENED_SCANS,
+    "mrw": tables.SCREENED_SCANS,
+    "photos": tables.SCREENED_PHOTOS,
+}
+
+Needs = Literal["profile", "sectors", "targets"]  # what a study takes from a scan
 
 
 def sap_rules(raw: Table, limits: Cohort, strict: bool) -> pa.Table:
     names = {"crop_30_2", "max_fixation_losses_percent", "max_false_positives_percent"}
-    return query("sap_rules", raw_sap=raw, strict=strict, **limits.model_dump(include=names))
+    return query("cohort/sap_rules", raw_sap=raw, strict=strict, **limits.model_dump(include=names))
 
 
-def scan_rules(
-    raw: Table | pa.Table, feed: str, limits: Cohort, needs: Literal["profile", "sectors", "targets"]
-) -> pa.Table:
+def scan_rules(raw: Table | pa.Table, feed: str, limits: Cohort, needs: Needs) -> pa.Table:
     least_um, most_um = getattr(limits, f"plausible_{feed}_um")
     return query(
-        "scan_rules",
+        "cohort/scan_rules",
         raw_scans=raw,
         every_scan_column=arrow_schema(RAW["rnfl"]).empty_table(),
         needs=needs,
@@ -36,18 +44,26 @@ def scan_rules(
     )
 
 
-def screen(run: Run, feed: str, ruled: pa.Table, people: Table) -> Output:
+def screen_scans(snapshot: SiteSnapshot, feed: str, raw: Table, people: Table, needs: Needs) -> Built:
+    screened = screen(snapshot, feed, scan_rules(raw, feed, snapshot.settings.cohort, needs), people)
+    screened.checks.append(anatomy.profile_turn(snapshot, screened.data))
+    return screened
+
+
+def screen(snapshot: SiteSnapshot, feed: str, ruled: pa.Table, people: Table) -> Built:
+    """Records that have met their feed's own rules, each with the first reason that excludes it."""
     table = query(
-        "screened",
+        "cohort/screened",
         ruled=ruled,
         people=people,
-        excluded=lists.by_pseudonym(run, lists.manual_exclusions(run)),
+        excluded=lists.by_pseudonym(snapshot, lists.manual_exclusions(snapshot)),
         feed=feed,
         match_on_pixels=feed == "photos",
-        compare_birth_dates=getattr(run.settings.exports, feed).compare_birth_dates,
+        compare_birth_dates=getattr(snapshot.settings.exports, feed).compare_birth_dates,
         max_age_years=MAX_AGE_YEARS,
-        **run.settings.cohort.model_dump(include={"first_date", "last_date", "min_age_years", "circle_mm"}),
+        **snapshot.settings.cohort.model_dump(include={"first_date", "last_date", "min_age_years", "circle_mm"}),
     )
+    table = _with_own_rules(conform(table, _SCHEMAS[feed]), feed, snapshot.settings.cohort.rules)
     counts = Counter(
         {item["values"] or "usable": item["counts"] for item in table["exclusion"].value_counts().to_pylist()}
     )
@@ -60,5 +76,30 @@ def screen(run: Run, feed: str, ruled: pa.Table, people: Table) -> Output:
         notes.append(
             f"{feed}: no age is known. Add a patients feed with real birth dates, or a birth_date or age column."
         )
-    facts = {"feed": feed, "counts": dict(counts.most_common()), "limits": run.settings.cohort.model_dump(mode="json")}
-    return Output(table, facts=facts, notes=notes)
+    facts = {
+        "feed": feed,
+        "counts": dict(counts.most_common()),
+        "limits": snapshot.settings.cohort.model_dump(mode="json"),
+    }
+    return Built(table, facts=facts, notes=notes)
+
+
+def _with_own_rules(table: pa.Table, feed: str, rules: list[OwnRule]) -> pa.Table:
+    """The site's own exclusions, after all of Arcuate's. A record for which a condition is unknown stays."""
+    for rule in (rule for rule in rules if rule.feed == feed):
+        place = f"arcuate.toml, cohort.rules, {rule.reason}"
+        if reasons.is_built_in(rule.reason):
+            raise ArcuateError(f"{place}: Arcuate has a rule of that name. Choose another.")
+        with connect() as database:
+            database.execute("SET enable_external_access = false")
+            try:
+                applies = duckdb.CaseExpression(
+                    duckdb.SQLExpression(rule.where), duckdb.ConstantExpression(rule.reason)
+                )
+                excluded = duckdb.CoalesceOperator(duckdb.ColumnExpression("exclusion"), applies)
+                exclusions = database.from_arrow(table).select(excluded).to_arrow_table().column(0)
+            except duckdb.Error as error:  # its words may quote a record, so they go to the terminal only
+                cure = f"Write a condition in DuckDB's SQL on these columns: {', '.join(table.column_names)}."
+                raise ArcuateError(f"{place}: `where` cannot be applied. {cure}", str(error).splitlines()[0]) from None
+        table = with_columns(table, exclusion=exclusions)
+    return table

@@ -1,5 +1,6 @@
 """A schema as a Great Expectations suite. Results name columns and counts, never values."""
 
+import importlib
 from functools import cache
 from typing import Any
 
@@ -11,9 +12,14 @@ from arcuate.assets.core.store import Check
 MIN_ROWS_FOR_MEDIAN = 20
 
 
-def _expectations(column: Column, filled: int) -> list[tuple[Any, str]]:
-    import great_expectations.expectations as gxe
+def great_expectations() -> Any:
+    """The library, which takes seconds to load."""
+    return importlib.import_module("great_expectations")
 
+
+def _expectations(column: Column, filled: int) -> list[tuple[Any, str]]:
+    """Each expectation, with the words for its failure."""
+    gxe = great_expectations().expectations
     name, found = column.name, []
     if column.required:
         found.append((gxe.ExpectColumnValuesToNotBeNull(column=name), "has empty cells"))
@@ -29,11 +35,10 @@ def _expectations(column: Column, filled: int) -> list[tuple[Any, str]]:
 
 @cache
 def _batch_definition() -> Any:
-    import great_expectations as gx
-    from great_expectations.data_context.types.base import DataContextConfig, InMemoryStoreBackendDefaults
-
-    config = DataContextConfig(
-        store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+    gx = great_expectations()
+    types = gx.data_context.types.base
+    config = types.DataContextConfig(
+        store_backend_defaults=types.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
         analytics_enabled=False,
         progress_bars={"globally": False},
     )
@@ -45,8 +50,6 @@ def expect(table: pa.Table, schema: Schema) -> Check:
     """Validate a table against its schema's suite."""
     if not len(table):
         return Check("expectations", True, "There are no rows to validate.")
-    import great_expectations as gx
-
     batch_definition = _batch_definition()
     faults = {
         (expectation.column, expectation.expectation_type): (expectation, fault)
@@ -55,7 +58,7 @@ def expect(table: pa.Table, schema: Schema) -> Check:
         for expectation, fault in _expectations(column, len(table) - table[column.name].null_count)
     }
     frame = table.select(sorted({name for name, _ in faults})).to_pandas()
-    suite = gx.ExpectationSuite("schema", [expectation for expectation, _ in faults.values()])
+    suite = great_expectations().ExpectationSuite("schema", [expectation for expectation, _ in faults.values()])
     batch = batch_definition.get_batch({"dataframe": frame})
     failed = []
     for result in batch.validate(suite, result_format="BOOLEAN_ONLY").results:

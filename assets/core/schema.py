@@ -1,6 +1,8 @@
 """A table's one schema. It gives the Arrow types, the expectations, Dagster's metadata and the docs."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
@@ -24,17 +26,40 @@ class Column:
     choices: tuple[str, ...] = ()
 
     def but(self, **changes: object) -> "Column":
+        """The same column with these changes."""
         return replace(self, **changes)  # type: ignore[arg-type]
 
 
 Schema = tuple[Column, ...]
+
+
+@dataclass(frozen=True)
+class CheckSpec:
+    name: str
+    description: str
+    blocking: bool = True
+
+
+@dataclass(frozen=True)
+class TableSpec:
+    """All that is known of a table before it is built."""
+
+    name: str
+    description: str
+    schema: Schema
+    checks: tuple[CheckSpec, ...] = ()
+    queries: tuple[str, ...] = ()  # the files under sql/ that make it, in order
+    is_summary: bool = False  # it holds no patient's row, so people may see it in Dagster's UI and as CSV
+
+
+EXPECTATIONS = CheckSpec("expectations", "Great Expectations finds the columns filled, and their values plausible.")
 
 SPLITS = ("train", "validation", "test")
 PATIENT_KEY = Column("patient_key", TEXT, "Keyed pseudonym of the patient", required=True)
 EYE = Column("eye", TEXT, "OD (right) or OS (left)", required=True, choices=("OD", "OS"))
 SPLIT = Column("split", TEXT, "train, validation or test", required=True, choices=SPLITS)
 PAIR_ID = Column("pair_id", TEXT, "Identifies the pair, and stays the same from run to run", required=True)
-STUDY = Column("study", TEXT, "field or photo")
+STUDY = Column("study", TEXT, "The study's name")
 FEED = Column("feed", TEXT, "The folder under exports/")
 MODEL = Column("model", TEXT, "The model's name")
 VERSION = Column("model_version", TEXT, "The folder under warehouse/models/STUDY")
@@ -47,16 +72,34 @@ def arrow_schema(schema: Schema) -> pa.Schema:
 
 
 def conform(table: pa.Table, schema: Schema) -> pa.Table:
-    """Exactly the schema's columns, in order. One that the table lacks is empty."""
-    present = set(table.column_names)
-    columns = [
-        table[column.name].cast(column.type) if column.name in present else pa.nulls(len(table), column.type)
-        for column in schema
-    ]
-    return pa.Table.from_arrays(columns, schema=arrow_schema(schema))
+    """Exactly the schema's columns, in order. The table may have more, and must not lack one."""
+    if lacking := [column.name for column in schema if column.name not in table.column_names]:
+        raise KeyError(f"The table lacks {', '.join(lacking)}")
+    return pa.Table.from_arrays(
+        [table[column.name].cast(column.type) for column in schema], schema=arrow_schema(schema)
+    )
+
+
+def _require_known(names: Iterable[str], schema: Schema) -> None:
+    if unknown := set(names) - {column.name for column in schema}:
+        raise KeyError(f"The schema has no {', '.join(sorted(unknown))}")
+
+
+def from_columns(columns: Mapping[str, Any], schema: Schema) -> pa.Table:
+    """A table of some of the schema's columns, with the others empty."""
+    _require_known(columns, schema)
+    rows = len(next(iter(columns.values()), ()))
+    return conform(pa.table({column.name: pa.nulls(rows, column.type) for column in schema} | dict(columns)), schema)
 
 
 def from_rows(rows: list[dict], schema: Schema) -> pa.Table:
-    """A table of the rows. NaN becomes an empty cell."""
-    known = [{name: value for name, value in row.items() if value == value} for row in rows]
-    return pa.Table.from_pylist(known, schema=arrow_schema(schema))
+    """A table of the rows. A value that is left out or NaN becomes an empty cell."""
+    _require_known((name for row in rows for name in row), schema)
+    filled = [{name: value for name, value in row.items() if value == value} for row in rows]
+    return pa.Table.from_pylist(filled, schema=arrow_schema(schema))
+
+
+def pick(schema: Schema, *names: str) -> Schema:
+    """These of a schema's columns, in this order."""
+    columns = {column.name: column for column in schema}
+    return tuple(columns[name] for name in names)

@@ -2,16 +2,18 @@
 
 import difflib
 import tomllib
+from collections.abc import Mapping
 from datetime import date
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator, model_validator
 
+from arcuate.assets.core import own_models
 from arcuate.assets.core.errors import ArcuateError
 
 Profile = Literal["quick", "standard", "paper"]
-FieldModel = Literal["linear", "fully_connected", "convolutional", "retinervenet", "retinervenet_ensemble", "tuned"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Percent = Annotated[float, Field(ge=0, le=100)]
 Count = Annotated[int, Field(ge=1)]
@@ -20,7 +22,7 @@ Whole = Annotated[int, Field(ge=0)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True, validate_default=True)  # so 33 and 33.0 are one value
 
     @model_validator(mode="before")
     @classmethod
@@ -32,6 +34,7 @@ class Section(BaseModel):
 
 
 def unknown_name(kind: str, name: str, known: list[str]) -> str:
+    """Words for a name that is not known, with the nearest that is."""
     nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
     hint = f'Did you mean "{nearest[0]}"?' if nearest else f"The known ones are {', '.join(known)}."
     return f'unknown {kind} "{name}". {hint}'
@@ -83,6 +86,14 @@ class Exports(Section):
     photos: PhotosFeed = Field(default_factory=PhotosFeed)
 
 
+class OwnRule(Section):
+    """A site's own exclusion: the feed's records for which a condition in SQL is true."""
+
+    reason: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
+    feed: Literal["sap", "rnfl", "mrw", "photos"]
+    where: str
+
+
 class Cohort(Section):
     first_date: date = date.min
     last_date: date = date.max
@@ -97,6 +108,7 @@ class Cohort(Section):
     plausible_rnfl_um: tuple[Amount, Amount] = (20, 250)
     plausible_mrw_um: tuple[Amount, Amount] = (20, 1000)
     min_anatomy_records: Count = 200
+    rules: list[OwnRule] = []
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -117,27 +129,27 @@ class Split(Section):
         return self
 
 
-class Study(Section):
+class StudySettings(Section):
+    """What every study's section has."""
+
+    known_models: ClassVar[tuple[str, ...]]
+    models: list[str]
     seed: Whole = 0
     max_epochs: Count | None = None
     patience: Count | None = None
 
-
-class FieldStudy(Study):
-    input: Literal["profile", "sectors"] = "profile"
-    window_days: Whole = 180
-    models: list[FieldModel] = Field(default=list(FieldModel.__args__))  # type: ignore[attr-defined]
-    runs: Count | None = None
-
-
-class PhotoStudy(Study):
-    target: Literal["mrw", "rnfl"] = "mrw"
-    window_months: Whole = 6
-    models: list[Literal["resnet34", "tuned"]] = ["resnet34", "tuned"]
-    backbone: str = "resnet34.tv_in1k"
-    tuned_backbones: Annotated[list[str], Field(min_length=1)] | None = None
-    weights_folder: str | None = None
-    image_px: Annotated[int, Field(ge=32, le=256)] | None = None
+    @field_validator("models")
+    @classmethod
+    def _known_or_importable(cls, models: list[str]) -> list[str]:
+        taken = list(cls.known_models)
+        for model in dict.fromkeys(models):
+            if own_models.is_import_path(model):
+                if (name := own_models.name_of(model)) in taken:
+                    raise ValueError(f'"{model}" would be called {name}, as another model is. Rename the class.')
+                taken.append(name)
+            elif model not in cls.known_models:
+                raise ValueError(unknown_name("model", model, list(cls.known_models)))
+        return models
 
 
 class Evaluation(Section):
@@ -166,22 +178,29 @@ class Cluster(Section):
 
 
 class Settings(Section):
+    """The sections that all studies share. `load_settings` adds one for each study."""
+
     profile: Profile = "standard"
     exports: Exports = Field(default_factory=Exports)
     cohort: Cohort = Field(default_factory=Cohort)
     split: Split = Field(default_factory=Split)
-    field: FieldStudy = Field(default_factory=FieldStudy)
-    photo: PhotoStudy = Field(default_factory=PhotoStudy)
     evaluation: Evaluation = Field(default_factory=Evaluation)
     promotion: Promotion = Field(default_factory=Promotion)
     automation: Automation = Field(default_factory=Automation)
     cluster: Cluster = Field(default_factory=Cluster)
 
 
-def load_settings(path: Path) -> Settings:
+@cache
+def _with_sections(*sections: tuple[str, type[StudySettings]]) -> type[Settings]:
+    fields: dict[str, Any] = {name: (section, Field(default_factory=section)) for name, section in sections}
+    return create_model("Settings", __base__=Settings, **fields)
+
+
+def load_settings(path: Path, studies: Mapping[str, type[StudySettings]], profile: str | None = None) -> Settings:
+    """The file's settings, with a section for each of the `studies`. `profile` overrides the file's."""
     try:
-        text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
-        return Settings.model_validate(tomllib.loads(text))
+        given = tomllib.loads(path.read_text(encoding="utf-8-sig") if path.exists() else "")
+        return _with_sections(*studies.items()).model_validate(given | {"profile": profile} if profile else given)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise ArcuateError(f"{path.name} is not valid TOML in UTF-8: {error}. Correct it.") from None
     except ValidationError as error:

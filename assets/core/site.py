@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from arcuate.assets.core.errors import NEEDS_LINUX, ArcuateError, log
 from arcuate.assets.core.files import read_json, replacing, write_json
-from arcuate.assets.core.settings import Settings, load_settings
 
 FEEDS = ("patients", "diagnoses", "procedures", "sap", "rnfl", "mrw", "photos")
-STUDIES = ("field", "photo")
-WAREHOUSE_FORMAT = 1
+WAREHOUSE_FORMAT = 2
 SIMULATED_MARKER = "SIMULATED.txt"
 
 
@@ -42,7 +42,7 @@ class Site:
         site = cls(site_root(root))
         if not (site.exports.is_dir() or site.warehouse.is_dir()):
             raise ArcuateError(f"{root} has no exports folder. Check the path, or run: arcuate init {root}")
-        refuse_newer("The warehouse", read_json(site._format_file, {}).get("format", 0), WAREHOUSE_FORMAT)
+        refuse_newer("The warehouse", site.format(), WAREHOUSE_FORMAT)
         return site
 
     @property
@@ -86,16 +86,24 @@ class Site:
     def _format_file(self) -> Path:
         return self.warehouse / "format.json"
 
-    def ledger_file(self, study: str) -> Path:
-        """The study's champions, and every decision about them."""
-        return self.models / study / "champions.json"
+    @property
+    def key_file(self) -> Path:
+        return self.private / "pseudonym.key"
 
-    def ledger(self, study: str) -> dict[str, list[Any]]:
-        """`line` is the champions that a rollback can reach, the current one last."""
-        return read_json(self.ledger_file(study), {"line": [], "decisions": []})
+    @property
+    def manual_decision_file(self) -> Path:
+        """Rewritten at each promotion or rollback by hand, so that what shows the champions goes stale."""
+        return self.models / "decided_by_hand.txt"
 
-    def settings(self) -> Settings:
-        return load_settings(self.root / "arcuate.toml")
+    def _format_record(self) -> dict[str, Any]:
+        return read_json(self._format_file, "Restore it from your backup, or delete it if you are sure of the key.")
+
+    def format(self) -> int:
+        """The warehouse's format. One with results and no record of it is taken for the oldest."""
+        return self._format_record().get("format", 1 if self.publication_file.exists() else WAREHOUSE_FORMAT)
+
+    def mark_upgraded(self) -> None:
+        write_json(self._format_file, self._format_record() | {"format": WAREHOUSE_FORMAT})
 
     def lookalikes(self, name: str) -> list[str]:
         """If one of the user's lists is absent, the files that seem meant for it: in another case, format or folder."""
@@ -116,8 +124,6 @@ class Site:
     @contextmanager
     def lock(self) -> Iterator[None]:
         """The site's queue. The system frees the lock when its holder dies."""
-        from filelock import FileLock, Timeout
-
         self.close_to_others()
         lock = FileLock(self.warehouse / "site.lock", mode=0o600)
         try:
@@ -132,8 +138,8 @@ class Site:
 
     def key(self) -> bytes:
         """The pseudonym key, made on first use. Never a new one beside results made with another."""
-        path = self.private / "pseudonym.key"
-        recorded = read_json(self._format_file, {}).get("key_check")
+        path = self.key_file
+        recorded = self._format_record().get("key_check")
         cure = (
             "Restore it from your backup. To start again with new pseudonyms instead, "
             "move warehouse/, reports/ and registry.duckdb out of the site."
@@ -148,5 +154,5 @@ class Site:
         if not 32 <= len(key) <= 64 or recorded not in (None, check):
             raise ArcuateError(f"private/pseudonym.key is not the key that made this site's results. {cure}")
         if recorded is None:
-            write_json(self._format_file, {"format": WAREHOUSE_FORMAT, "key_check": check})
+            write_json(self._format_file, {"format": self.format(), "key_check": check})
         return key

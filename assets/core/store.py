@@ -1,24 +1,31 @@
-"""Where steps keep their tables: immutable Parquet files, each with a manifest that names the current one."""
+"""Where assets keep their tables: immutable Parquet files, each with a manifest that names the current one."""
 
+import json
 import uuid
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel, Field, ValidationError
 
 from arcuate.assets.core.errors import ArcuateError
-from arcuate.assets.core.files import keep_only, read_json, replacing, write_json
-from arcuate.assets.core.schema import Schema, arrow_schema, conform
+from arcuate.assets.core.files import StoredFile, keep_only, remove, replacing
+from arcuate.assets.core.schema import Schema, arrow_schema, conform, from_rows
 from arcuate.assets.core.site import Site
+
+MANIFEST = "manifest.json"
 
 
 @dataclass(frozen=True)
 class Check:
+    """A check's verdict."""
+
     name: str
     passed: bool
     message: str
@@ -27,34 +34,43 @@ class Check:
 
 
 @dataclass
-class Output:
-    """What a step gives for one table: rows, a table, or a stream of tables."""
+class Built:
+    """What an asset's function gives for one table: rows, a table, or a stream of tables."""
 
     data: list[dict] | pa.Table | Iterable[pa.Table]
     checks: list[Check] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)  # shown in Dagster's UI
     notes: list[str] = field(default_factory=list)  # said on every run, and in the report
-    version: str | None = None  # given when the content says more than the recipe does
+    attachments: list[StoredFile] = field(default_factory=list)  # other files without which the table is not whole
 
 
-@dataclass(frozen=True)
-class Table:
-    """A lazy handle on a stored table."""
+class Table(BaseModel, frozen=True):
+    """A stored table's manifest, and a lazy handle on its rows."""
 
+    root: Path = Field(exclude=True)  # the site's, from which its files are named
     name: str
-    path: Path
-    version: str
-    recipe: str
+    file: StoredFile
+    attachments: list[StoredFile]
     rows: int
-    inputs: dict[str, str]
+    version: str  # of its content, so that a change which leaves it alone stops here
+    code_version: str
+    upstream: dict[str, str | None]  # the version of each source and table that it was built from
+    inputs: list[str]  # the tables among those that it cannot do without
+    trial_id: str | None  # the `check` that built it, if no run did
     checks: list[Check]
     facts: dict[str, Any]
     notes: list[str]
 
+    @property
+    def path(self) -> Path:
+        return self.root / self.file.name
+
+    @property
+    def failed_checks(self) -> list[Check]:
+        return [check for check in self.checks if check.blocking and not check.passed]
+
     def require_sound(self) -> None:
-        """Dagster blocks only the run in which a check failed. This blocks every later one too."""
-        failed = [check for check in self.checks if check.blocking and not check.passed]
-        if failed:
+        if failed := self.failed_checks:
             raise ArcuateError(
                 "\n".join(f"Check {check.name} of {self.name} failed. {check.message}" for check in failed),
                 "\n".join(check.detail for check in failed if check.detail),
@@ -62,6 +78,9 @@ class Table:
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         return pq.ParquetFile(self.path).read(columns)
+
+    def read_without(self, *columns: str) -> pa.Table:
+        return self.read([name for name in pq.read_schema(self.path).names if name not in columns])
 
 
 def matrix(column: pa.ChunkedArray) -> np.ndarray:
@@ -71,10 +90,17 @@ def matrix(column: pa.ChunkedArray) -> np.ndarray:
 
 
 def vectors(values: np.ndarray) -> pa.Array:
+    """A 2-D array as a column of fixed-size lists."""
     return pa.FixedSizeListArray.from_arrays(np.ascontiguousarray(values, np.float32).ravel(), values.shape[1])
 
 
+def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
+    """The table with these columns added or replaced."""
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
+
+
 def write_parquet(path: Path, tables: Iterable[pa.Table], schema: pa.Schema) -> int:
+    """Write the tables one after another, and give the number of rows."""
     # Encoding and compressing vectors triples the time and saves little.
     narrow = [column.name for column in schema if not pa.types.is_fixed_size_list(column.type)]
     compression = dict.fromkeys(narrow, "snappy")
@@ -91,21 +117,26 @@ def write_parquet(path: Path, tables: Iterable[pa.Table], schema: pa.Schema) -> 
             while table is not None:
                 following = ahead.submit(next, coming, None)
                 writer.write_table(table)
-                rows, table = rows + len(table), following.result()
+                rows += len(table)
+                table = following.result()
     return rows
 
 
-def steps_folder(site: Site) -> Path:
-    return site.private / "steps"
+def folder_of(site: Site, name: str) -> Path:
+    return site.private / "steps" / name
 
 
 def load(site: Site, name: str) -> Table | None:
-    folder = steps_folder(site) / name
-    manifest = read_json(folder / "manifest.json")
-    if manifest is None or not (folder / manifest["path"]).exists():
+    """The stored table, or None if there is none or its manifest cannot be read."""
+    try:
+        return _parse(site.root, (folder_of(site, name) / MANIFEST).read_bytes())
+    except (FileNotFoundError, ValidationError, ValueError, TypeError):
         return None
-    checks = [Check(**check) for check in manifest["checks"]]
-    return Table(**manifest | {"path": folder / manifest["path"], "checks": checks})
+
+
+@lru_cache(maxsize=128)  # each asset looks at the manifests of all that it stands on
+def _parse(root: Path, manifest: bytes) -> Table:
+    return Table(**json.loads(manifest), root=root)
 
 
 def require(site: Site, name: str) -> Table:
@@ -115,21 +146,21 @@ def require(site: Site, name: str) -> Table:
     return table
 
 
-def ancestry(site: Site, tables: Iterable[Table]) -> dict[str, Table]:
-    """The tables, and all those now stored that they stand on."""
-    found = {table.name: table for table in tables}
-    while wanted := {name for table in found.values() for name in table.inputs} - set(found):
-        found |= {name: require(site, name) for name in wanted}
-    return found
-
-
-def write(site: Site, name: str, schema: Schema, data: pa.Table | Iterable[pa.Table]) -> tuple[Path, int]:
-    """Write a table's file. It counts for nothing until `commit` names it."""
-    path = steps_folder(site) / name / f"{uuid.uuid4().hex}.parquet"
-    tables = [data] if isinstance(data, pa.Table) else data
-    return path, write_parquet(path, (conform(table, schema) for table in tables), arrow_schema(schema))
+def write(site: Site, name: str, schema: Schema, built: Built) -> tuple[StoredFile, int]:
+    """Write a table's file, and give its number of rows. It counts for nothing until `commit` names it."""
+    path = folder_of(site, name) / f"{uuid.uuid4().hex}.parquet"
+    data = from_rows(built.data, schema) if isinstance(built.data, list) else built.data
+    parts = [data] if isinstance(data, pa.Table) else data
+    rows = write_parquet(path, (conform(part, schema) for part in parts), arrow_schema(schema))
+    return StoredFile.of(site.root, path), rows
 
 
 def commit(table: Table) -> None:
-    write_json(table.path.with_name("manifest.json"), asdict(table) | {"path": table.path.name})
-    keep_only(table.path.parent, ["manifest.json", table.path.name])
+    with replacing(table.path.with_name(MANIFEST)) as draft:
+        draft.write_text(table.model_dump_json(), encoding="utf-8")
+    keep_only(table.path.parent, [MANIFEST, table.path.name])
+
+
+def forget(site: Site, name: str) -> None:
+    """Remove a table, so that the next run builds it again."""
+    remove(folder_of(site, name))

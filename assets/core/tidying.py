@@ -10,7 +10,7 @@ from arcuate.assets.core.errors import log
 from arcuate.assets.core.files import is_draft, remove
 from arcuate.assets.core.site import Site
 
-FIGURE_FILES = ("examples.png", "grad_cam.png")
+FIGURE_FILES = ("examples.png", "grad_cam.png")  # what a run may draw under private/figures
 
 
 def set_aside(site: Site, path: Path) -> None:

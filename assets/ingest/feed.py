@@ -9,13 +9,13 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arcuate.assets.core.files import fingerprint
+from arcuate.assets.core.expectations import great_expectations
+from arcuate.assets.core.files import StoredFile, fingerprint
 from arcuate.assets.core.listing import ExportFile
-from arcuate.assets.core.run import Run
 from arcuate.assets.core.site import FEEDS
+from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.ingest import photographs
 from arcuate.assets.ingest.cache import parsed as cache
-from arcuate.assets.ingest.cache import views
 from arcuate.assets.ingest.identity.agreement import ExportedIds
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.ingest.identity.withdrawal import without_withdrawn
@@ -31,51 +31,51 @@ from arcuate.assets.ingest.sources.files import digest_of, is_image, is_table
 class Feed:
     """One feed in one run. Nothing is read until it is asked for."""
 
-    run: Run
+    snapshot: SiteSnapshot
     name: str
 
     @staticmethod
-    def of(run: Run, name: str) -> "Feed":
-        return run.shared.setdefault(f"feed/{name}", (PhotosFeed if name == "photos" else Feed)(run, name))
+    def of(snapshot: SiteSnapshot, name: str) -> "Feed":
+        return snapshot.memo.setdefault(f"feed/{name}", (PhotosFeed if name == "photos" else Feed)(snapshot, name))
 
     @property
     def files(self) -> list[ExportFile]:
-        return self.run.files[self.name]
+        return self.snapshot.files[self.name]
 
     @property
     def resolver(self) -> IdentityResolver:
-        return IdentityResolver.of(self.run)
+        return IdentityResolver.of(self.snapshot)
 
     @property
     def options(self) -> ParseOptions:
-        has_patients = any(is_table(file.name) for file in self.run.files["patients"])
-        options = ParseOptions.of(self.name, self.run.settings, has_patients)
+        has_patients = any(is_table(file.name) for file in self.snapshot.files["patients"])
+        options = ParseOptions.of(self.name, self.snapshot.settings, has_patients)
         settings_check.require_sound(options)
         return options
 
     def _files_to_cache(self) -> list[ExportFile]:
         return self.files
 
-    def entries(self) -> dict[str, cache.Entry]:
+    def cached(self) -> cache.Cached:
         """Its files in the cache, parsing those that are new."""
-        key = f"entries/{self.name}"
-        if key not in self.run.shared:
-            self.run.shared[key] = cache.refresh(self.run.site, self._files_to_cache(), self.options, self.resolver)
-        return self.run.shared[key]
+        key = f"cached/{self.name}"
+        if key not in self.snapshot.memo:
+            self.snapshot.memo[key] = cache.refresh(
+                self.snapshot.site, self._files_to_cache(), self.options, self.resolver
+            )
+        return self.snapshot.memo[key]
 
-    def version(self) -> str:
-        """Changes when the feed's records do."""
-        parts = {name: (entry.part, entry.account.withdrawn) for name, entry in self.entries().items()}
-        settings = self.run.settings.exports.model_dump(), self.options.needs_birth
-        return fingerprint(parts, len(self.run.hidden_files[self.name]), settings, self.resolver.version)
+    def cache_files(self) -> list[StoredFile]:
+        """The files that its records point into."""
+        return self.cached().files
 
     def content_fingerprint(self, parsed: ParsedFiles) -> str:
         """Of what the files hold, whatever their names."""
-        return fingerprint(sorted(entry.digest for entry in self.entries().values()))
+        return fingerprint(sorted(entry.digest for entry in self.cached().entries.values()))
 
     def read(self) -> ParsedFiles:
         """Every record but the withdrawn, still with its source id."""
-        return cache.load(self.run.site, self.name, self.entries())
+        return cache.load(self.snapshot.site, self.name, self.cached().entries)
 
 
 class PhotosFeed(Feed):
@@ -84,7 +84,7 @@ class PhotosFeed(Feed):
     @cached_property
     def _tables(self) -> tuple[ParsedFiles, set[str]]:
         """The tables' records, and every image that they list, the withdrawn patients' too."""
-        parsed = photographs.parse_tables(self.run.site.exports, self.files, self.options)
+        parsed = photographs.parse_tables(self.snapshot.site.exports, self.files, self.options)
         images = set(parsed.records["image"].drop_null().to_pylist())
         return without_withdrawn(parsed, self.name, self.resolver), images
 
@@ -95,22 +95,19 @@ class PhotosFeed(Feed):
             file for file in self.files if not (is_table(file.name) or is_image(file.name) or file.name in of_withdrawn)
         ]
 
-    def version(self) -> str:
-        # A table may list an image that lies in another folder of exports/.
-        elsewhere = sorted(self._tables[1] - {file.name for file in self.files})
-        stamps = photographs.stamps_of(self.run.site.exports, elsewhere)
-        return fingerprint(super().version(), self.files, stamps, views.epoch(self.run.site))
+    def cache_files(self) -> list[StoredFile]:
+        return super().cache_files() + self._with_pixels[1]
 
     def content_fingerprint(self, parsed: ParsedFiles) -> str:
-        tables = [digest_of(self.run.site.exports, file) for file in self.files if is_table(file.name)]
+        tables = [digest_of(self.snapshot.site.exports, file) for file in self.files if is_table(file.name)]
         pixels = parsed.records["pixels"].drop_null().to_pylist()
         return fingerprint(super().content_fingerprint(parsed), sorted(tables), sorted(pixels))
 
     def read(self) -> ParsedFiles:
-        return self._with_pixels
+        return self._with_pixels[0]
 
     @cached_property
-    def _with_pixels(self) -> ParsedFiles:
+    def _with_pixels(self) -> tuple[ParsedFiles, list[StoredFile]]:
         (listed, images), names = self._tables, [file.name for file in self.files]
         by_name = parse_image_names([name for name in names if is_image(name) and name not in images], self.options)
         parsed = joined(
@@ -121,17 +118,17 @@ class PhotosFeed(Feed):
             self.name,
         )
         parsed.accounts = {name: FileAccount("listed image") for name in names if name in images} | parsed.accounts
-        return photographs.with_pixels(self.run.site, parsed, self.options)
+        return photographs.with_pixels(self.snapshot.site, parsed, self.options)
 
 
-def exported_ids(run: Run) -> ExportedIds:
+def exported_ids(snapshot: SiteSnapshot) -> ExportedIds:
     """The ids of every record that is kept, and of every code."""
-    resolver, has_patients = IdentityResolver.of(run), False
+    resolver, has_patients = IdentityResolver.of(snapshot), False
     ids: dict[str, set[str]] = {}
     birth_dates: dict[str, str] = {}
     marks: set[str] = set()
     for name in FEEDS:
-        parsed = Feed.of(run, name).read()
+        parsed = Feed.of(snapshot, name).read()
         marks.update(mark for account in parsed.accounts.values() for mark in account.withdrawal_marks)
         records = parsed.records.select({"patient_id", "set_aside", "birth_date"} & set(parsed.records.column_names))
         if name not in CODE_FEEDS:
@@ -151,17 +148,17 @@ def _birth_dates(records: pa.Table, resolver: IdentityResolver) -> dict[str, str
 
 
 @contextmanager
-def reading_ahead(run: Run) -> Iterator[None]:
+def reading_ahead(snapshot: SiteSnapshot) -> Iterator[None]:
     """Parse new files into the cache on the other cores, while the caller loads its libraries on this one."""
 
     def refresh(name: str) -> None:
         with suppress(Exception):  # the feed's own step meets the same error, and reports it
-            Feed.of(run, name).entries()
+            Feed.of(snapshot, name).cached()
 
     with suppress(Exception):
-        IdentityResolver.of(run)
+        IdentityResolver.of(snapshot)
     with ThreadPoolExecutor(2) as pool:
         jobs = [pool.submit(refresh, name) for name in ("rnfl", "sap")]
         yield
         if not all(job.done() for job in jobs):
-            import great_expectations  # noqa: F401  (seconds that the checks would otherwise spend later)
+            great_expectations()  # seconds that the checks would otherwise spend later

@@ -3,13 +3,13 @@
 import io
 import os
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from arcuate.assets.core.files import StoredFile
 from arcuate.assets.core.listing import ExportFile, export_file
 from arcuate.assets.core.site import Site
 from arcuate.assets.ingest.cache import views
@@ -65,8 +65,11 @@ def overruled(row: Record, tags: Record) -> Record:
     }
 
 
-def with_pixels(site: Site, parsed: ParsedFiles, options: ParseOptions) -> ParsedFiles:
-    """The records with their images' views. An image of another type is set aside as that, whatever else it lacks."""
+def with_pixels(site: Site, parsed: ParsedFiles, options: ParseOptions) -> tuple[ParsedFiles, list[StoredFile]]:
+    """The records with their images' views, and the cache's files that hold those.
+
+    An image of another type is set aside as that, whatever else it lacks.
+    """
     records, wanted, accounts = parsed.records.to_pylist(), {}, dict(parsed.accounts)
     for place, record in enumerate(records):
         if record["is_colour"] is False:
@@ -88,9 +91,10 @@ def with_pixels(site: Site, parsed: ParsedFiles, options: ParseOptions) -> Parse
         elif not decoded.is_colour:
             records[place] = _of_another_type(record)
         else:
-            record |= {"pixels": decoded.pixels, "views": decoded.views, "mean_rgb": decoded.mean_rgb}
+            record |= {"pixels": decoded.pixels, "views": decoded.views_name, "mean_rgb": decoded.mean_rgb}
             record |= {"stereo": bool(stereo), "content": record["content"] ^ decoded.pixels}
-    return ParsedFiles(pa.Table.from_pylist(records, parsed.records.schema), accounts)
+    stored = [decoded.views for decoded in found.values() if decoded.views]
+    return ParsedFiles(pa.Table.from_pylist(records, parsed.records.schema), accounts), stored
 
 
 def _locate(exports: Path, image: str) -> ExportFile:
@@ -107,12 +111,3 @@ def _unreadable(record: Record, problem: str) -> Record:
 
 def _of_another_type(record: Record) -> Record:
     return record | {"set_aside": "photo_type", "is_colour": False, "problem": None, "failed_value": None}
-
-
-def stamps_of(exports: Path, images: list[str]) -> list[ExportFile]:
-    """The size and times of those of the images that can be found."""
-    found = []
-    for image in images:
-        with suppress(Unreadable):
-            found.append(_locate(exports, image))
-    return found

@@ -4,52 +4,77 @@ from collections import Counter
 
 import pyarrow as pa
 
+from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.expectations import expect
-from arcuate.assets.core.run import Run
-from arcuate.assets.core.schema import conform
-from arcuate.assets.core.store import Output
+from arcuate.assets.core.schema import conform, from_columns
+from arcuate.assets.core.site import FEEDS
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.core.store import Built
 from arcuate.assets.ingest.checks.conserved import conserved
-from arcuate.assets.ingest.checks.plausible import eye_balance
+from arcuate.assets.ingest.checks.plausible import eye_balance, since_last_publication
 from arcuate.assets.ingest.checks.readable import SHOWN, readable
 from arcuate.assets.ingest.checks.words import words_known
 from arcuate.assets.ingest.feed import Feed
 from arcuate.assets.ingest.identity import list_memory
 from arcuate.assets.ingest.identity.spoiled import loose
+from arcuate.assets.ingest.parsing.files import ParsedFiles
 from arcuate.assets.ingest.parsing.schemas import RAW, TEST_FEEDS
 
 
-def raw_table(run: Run, name: str) -> Output:
-    feed = Feed.of(run, name)
+def require_exports(snapshot: SiteSnapshot) -> None:
+    if not any(snapshot.files.values()) and not snapshot.last_publication:
+        raise ArcuateError(f"There are no exports. Put them in the site's exports/, in the folders {', '.join(FEEDS)}.")
+
+
+def raw_table(snapshot: SiteSnapshot, name: str) -> Built:
+    feed = Feed.of(snapshot, name)
     parsed = feed.read()
-    accounts = parsed.accounts.values()
-    withdrawn = sum(account.withdrawn for account in accounts)
-    list_memory.require_as_many_dropped(run, "withdrawn", name, withdrawn)
-    matched = {mark for account in accounts for mark in account.withdrawal_marks}
-    ids = feed.resolver.withdrawn_ids
-    list_memory.remember_withdrawn(run, (loose(one) for one in ids if feed.resolver.withdrawal_mark(one) in matched))
-    counted = pa.table({"set_aside": pa.repeat("withdrawn", withdrawn)})
-    table = pa.concat_tables(conform(part, RAW[name]) for part in (feed.resolver.admit(parsed.records), counted))
+    counts = count(feed, parsed)
+    _hold_to_withdrawals(feed, parsed, counts["withdrawn"])
+    withdrawn = from_columns({"set_aside": pa.repeat("withdrawn", counts["withdrawn"])}, RAW[name])
+    table = pa.concat_tables([conform(feed.resolver.admit(parsed.records), RAW[name]), withdrawn])
     kept = table.filter(table["set_aside"].is_null())
-    words = words_known(name, table)
-    checks = [readable(feed, parsed), conserved(feed.files, parsed.accounts, table), expect(kept, RAW[name]), words]
+    checks = [
+        readable(feed, parsed),
+        conserved(feed.files, parsed.accounts, table),
+        expect(kept, RAW[name]),
+        words_known(name, table),
+        *since_last_publication(snapshot, name, len(table)),
+    ]
     if name in TEST_FEEDS:
         checks.append(eye_balance(kept))
+    facts = counts | {"fingerprint": feed.content_fingerprint(parsed)}
+    return Built(table, checks=checks, facts=facts, notes=_notes(name, parsed), attachments=feed.cache_files())
 
-    problems = Counter(table["problem"].drop_null().to_pylist())
-    others = Counter(account.other_kind for account in accounts if account.other_kind)
-    notes = [f"{name}: {count:,} set aside: {problem}." for problem, count in problems.most_common(SHOWN)]
-    notes += [f"{name}: {count:,} passed over: {other}." for other, count in others.items()]
-    facts = {
+
+def count(feed: Feed, parsed: ParsedFiles) -> dict[str, int]:
+    """What became of the feed's files and rows, under the names that the `feeds` table has."""
+    records, accounts = parsed.records, parsed.accounts.values()
+    kept, unreadable = records["set_aside"].null_count, len(records) - records["problem"].null_count
+    withdrawn = sum(account.withdrawn for account in accounts)
+    return {
         "files": len(feed.files),
-        "records": len(table),
-        "kept": len(kept),
-        "unreadable": problems.total(),
+        "records": len(records) + withdrawn,
+        "kept": kept,
+        "unreadable": unreadable,
         "withdrawn": withdrawn,
-        "not_of_the_feed": len(table) - len(kept) - problems.total() - withdrawn,
+        "not_of_the_feed": len(records) - kept - unreadable,
         "rows_passed_over": sum(account.rows_passed_over for account in accounts),
-        "files_of_another_kind": others.total(),
-        "hidden_files": len(run.hidden_files[name]),
-        "with_unknown_words": len(table) - table["unknown_words"].null_count,
-        "fingerprint": feed.content_fingerprint(parsed),
+        "files_of_another_kind": len([account for account in accounts if account.other_kind]),
+        "hidden_files": len(feed.snapshot.hidden_files[feed.name]),
+        "with_unknown_words": len(records) - records["unknown_words"].null_count,
     }
-    return Output(table, checks, facts, notes)
+
+
+def _hold_to_withdrawals(feed: Feed, parsed: ParsedFiles, dropped: int) -> None:
+    list_memory.require_as_many_dropped(feed.snapshot, "withdrawn", feed.name, dropped)
+    matched = {mark for account in parsed.accounts.values() for mark in account.withdrawal_marks}
+    entries = [loose(entry) for entry in feed.resolver.withdrawn_ids if feed.resolver.withdrawal_mark(entry) in matched]
+    list_memory.remember_withdrawn(feed.snapshot, entries)
+
+
+def _notes(name: str, parsed: ParsedFiles) -> list[str]:
+    problems = Counter(parsed.records["problem"].drop_null().to_pylist())
+    others = Counter(account.other_kind for account in parsed.accounts.values() if account.other_kind)
+    notes = [f"{name}: {records:,} set aside: {problem}." for problem, records in problems.most_common(SHOWN)]
+    return notes + [f"{name}: {files:,} passed over: {other}." for other, files in others.items()]

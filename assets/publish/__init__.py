@@ -1,1 +1,1 @@
-"""Evaluation, tables, figures, the report and their publication."""
+"""The atomic publication, and the frame of its report."""

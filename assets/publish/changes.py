@@ -1,57 +1,71 @@
 """What changed since the last publication: who entered or left the cohort, and the metrics' history."""
 
-from pathlib import Path
-
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from arcuate.assets.core import store
 from arcuate.assets.core.duck import query
-from arcuate.assets.core.run import Run
+from arcuate.assets.core.errors import log
+from arcuate.assets.core.schema import conform, from_rows
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.core.study import Study
+from arcuate.assets.evaluation.metrics import Row
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
-from arcuate.assets.publish.headline import headlines
-from arcuate.assets.publish.metrics import Row
-
-# For each side of a pair: its id column, and the table that says what became of that record.
-_SIDES = {
-    "field": (("oct_id", "field_rnfl"), ("sap_id", "field_sap")),
-    "photo": (("photo_id", "photo_images"), ("oct_id", "photo_scans")),
-}
+from arcuate.assets.publish.folder import Draft, intact_path, read_published
+from arcuate.assets.publish.tables import COHORT_CHANGES, METRICS_HISTORY
 
 
-def cohort_changes(run: Run, study: str, before: Path | None) -> list[Row]:
-    (first, first_table), (second, second_table) = _SIDES[study]
-    columns, names = (["pair_id", "patient_key", first, second], ["pair_id", "patient_key", "first_id", "second_id"])
-    now = store.require(run.site, f"{study}_pairs").read(columns).rename_columns(names)
-    old = (
-        pq.ParquetFile(before / f"{study}_pairs.parquet").read(columns).rename_columns(names)
-        if before
-        else now.slice(0, 0)
-    )
-    resolver = IdentityResolver.of(run)
+def cohort_changes(snapshot: SiteSnapshot) -> pa.Table:
+    before = snapshot.last_publication
+    is_own = before and before.run_id == snapshot.run_id  # this run has published its cohort, with the changes
+    if is_own and (found := read_published(snapshot.site, before, COHORT_CHANGES)) is not None:
+        return found
+    return pa.concat_tables(conform(_moved(snapshot, study), COHORT_CHANGES.schema) for study in snapshot.studies)
+
+
+def _moved(snapshot: SiteSnapshot, study: Study) -> pa.Table:
+    site, (first, second) = snapshot.site, study.flows_in_pairs
+    columns = ["pair_id", "patient_key", str(first.id_column), str(second.id_column)]
+    names = ["pair_id", "patient_key", "first_id", "second_id"]
+    new = store.require(site, study.pairs.name).read(columns).rename_columns(names)
+    path = intact_path(site, snapshot.last_publication, study.pairs.name)
+    resolver = IdentityResolver.of(snapshot)
     merged = [key for key, person in resolver.merged_keys().items() if key != person]
     return query(
-        "cohort_changes",
-        study=study,
-        old_pairs=old,
-        new_pairs=now,
-        first_records=store.require(run.site, first_table),
-        second_records=store.require(run.site, second_table),
+        "publish/cohort_changes",
+        study=study.name,
+        old_pairs=pq.ParquetFile(path).read(columns).rename_columns(names) if path else new.slice(0, 0),
+        new_pairs=new,
+        first_records=store.require(site, first.table),
+        second_records=store.require(site, second.table),
         withdrawn=pa.table({"key": pa.array(resolver.withdrawn_keys(), pa.string())}),
         merged=pa.table({"key": pa.array(merged, pa.string())}),
-    ).to_pylist()
+    )
 
 
-def extended_history(history: list[Row], study: str, metrics: list[Row], published_at: str) -> list[Row]:
-    """The history with the study's headline rows, unless they are those that it ends with."""
+def metrics_history(snapshot: SiteSnapshot, draft: Draft, published_at: str) -> pa.Table:
+    """The history with each study's headline rows, unless they are those that it ends with."""
 
     def identity(rows: list[Row]) -> list[tuple]:
         return [(row["model_version"], row["cohort_fingerprint"], row["is_champion"]) for row in rows]
 
-    new, own = headlines(study, metrics), [row for row in history if row["study"] == study]
-    last = [row for row in own if row["published_at"] == own[-1]["published_at"]]
-    return (
-        history
-        if identity(new) == identity(last)
-        else history + [row | {"study": study, "published_at": published_at} for row in new]
-    )
+    history, names = _history_so_far(snapshot), [column.name for column in METRICS_HISTORY.schema]
+    for study in snapshot.studies:
+        new = study.headlines(draft.read(study.table_name("metrics")).to_pylist())
+        own = [row for row in history if row["study"] == study.name]
+        if identity(new) != identity([row for row in own if row["published_at"] == own[-1]["published_at"]]):
+            rows = (row | {"study": study.name, "published_at": published_at} for row in new)
+            history += [{name: row[name] for name in names} for row in rows]
+    return from_rows(history, METRICS_HISTORY.schema)
+
+
+def _history_so_far(snapshot: SiteSnapshot) -> list[Row]:
+    """It cannot be made again, so the working copy stands in for a published one that is damaged."""
+    site, before = snapshot.site, snapshot.last_publication
+    if (published := read_published(site, before, METRICS_HISTORY)) is not None:
+        return published.to_pylist()
+    if (working := store.load(site, METRICS_HISTORY.name)) and working.file.is_intact(site.root):
+        return working.read().to_pylist()
+    if before:
+        log.warning("metrics_history was missing or damaged, and starts again. reports/history has its earlier rows.")
+    return []

@@ -3,26 +3,17 @@
 import filecmp
 import shutil
 from pathlib import Path
-from typing import Any
 
-from arcuate.assets.core.files import is_draft, keep_only, read_json, remove, replacing, write_json
+from arcuate.assets.core.duck import connect, parquet
+from arcuate.assets.core.files import is_draft, keep_only, remove, replacing, write_json
+from arcuate.assets.core.published import Publication, last_publication
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.tidying import remove_folder, set_aside
-
-
-def folder_of(site: Site, publication: dict[str, Any]) -> Path:
-    return site.warehouse / "publications" / publication["id"]
-
-
-def last_folder(site: Site) -> Path | None:
-    publication = read_json(site.publication_file)
-    return folder_of(site, publication) if publication and folder_of(site, publication).exists() else None
+from arcuate.assets.publish.folder import link_or_copy
 
 
 def build_registry(tables: Path, path: Path) -> None:
     """Tables and not views, in the oldest storage format, so that the file opens anywhere and in any client."""
-    from arcuate.assets.core.duck import connect, parquet
-
     with replacing(path) as draft, connect() as database:
         database.execute("ATTACH '{}' AS registry (STORAGE_VERSION 'v1.0.0')".format(str(draft).replace("'", "''")))
         for file in sorted(tables.glob("*.parquet")):
@@ -68,23 +59,17 @@ def _remove_earlier(site: Site, folder: Path) -> None:
     keep_only(folder.parent, [folder.name])
 
 
-def is_delivered(site: Site, publication: dict[str, Any]) -> bool:
-    names = (
-        site.root / "registry.duckdb",
-        site.reports / "index.html",
-        site.warehouse / "tables",
-        site.reports / "tables",
-    )
-    return read_json(site.warehouse / "delivered.json") == publication.get("id") and all(
-        path.exists() for path in names
-    )
+def _is_delivered(site: Site, publication: Publication) -> bool:
+    marker = site.warehouse / "delivered.json"
+    return marker.exists() and publication.id.encode() in marker.read_bytes()
 
 
 def deliver(site: Site) -> None:
-    publication = read_json(site.publication_file)
-    if not last_folder(site) or is_delivered(site, publication):
+    """Put the last publication under the names that users open, unless that has been done."""
+    publication = last_publication(site)
+    if not publication or not publication.folder(site).exists() or _is_delivered(site, publication):
         return
-    folder, history = folder_of(site, publication), site.reports / "history" / publication["id"]
+    folder, history = publication.folder(site), site.reports / "history" / publication.id
     registry = site.root / "registry.duckdb"
     if not (site.warehouse / "delivered.json").exists():
         _make_room_for_the_first(site)
@@ -104,12 +89,7 @@ def deliver(site: Site) -> None:
     with replacing(site.reports / "index.html") as draft:
         shutil.copyfile(folder / "report" / "index.html", draft)
     _point(site, site.reports / "tables", f"history/{folder.name}/tables")
+    if publication.replaces:
+        remove(history.with_name(publication.replaces))
     _remove_earlier(site, folder)
-    write_json(site.warehouse / "delivered.json", publication["id"])
-
-
-def link_or_copy(source: Path, target: Path) -> None:
-    try:
-        target.hardlink_to(source)
-    except OSError:  # another file system
-        shutil.copyfile(source, target)
+    write_json(site.warehouse / "delivered.json", publication.id)

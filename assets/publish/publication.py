@@ -1,123 +1,140 @@
-"""A publication: every table, the database and the report, built aside and committed by one rename."""
+"""A publication: every table, the database and the report, built aside and committed by one rename.
+
+A run publishes its cohort before it trains, and publishes again if the studies then have new results.
+"""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from arcuate.assets.core import store
 from arcuate.assets.core.errors import ArcuateError
-from arcuate.assets.core.files import fingerprint, keep_only, replacing, write_json
-from arcuate.assets.core.run import Run
-from arcuate.assets.core.schema import from_rows
-from arcuate.assets.core.site import FEEDS, STUDIES
-from arcuate.assets.core.store import Output, Table
-from arcuate.assets.models.champions import now
-from arcuate.assets.publish import changes, delivery, gathering, report, schemas
-from arcuate.assets.publish.gathering import MERGED, Specs, is_current
-from arcuate.assets.publish.metrics import Row
-
-COHORT_TABLES = (
-    "splits",
-    "field_pairs",
-    "photo_pairs",
-    "attrition",
-    "disease_exclusions",
-    "enrolment",
-    "normals",
-    "fields",
-    "scans",
-    "photographs",
-)
+from arcuate.assets.core.files import StoredFile, keep_only, replacing, write_json
+from arcuate.assets.core.published import Publication
+from arcuate.assets.core.reuse import why_stale
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.core.store import Built
+from arcuate.assets.core.study import Study
+from arcuate.assets.publish import changes, delivery, report, study_results, tables
+from arcuate.assets.publish.folder import Draft, place_of
+from arcuate.assets.publish.study_results import Chosen
+from arcuate.assets.registry import ledger
 
 
-def reads(run: Run, names: tuple[str, ...]) -> object:
-    tables = (store.load(run.site, name) for name in names)
-    sources, last = run.source_versions(), delivery.last_folder(run.site)
-    return (
-        [table and table.version for table in tables],
-        sources["settings/evaluation"],
-        sources["settings/promotion"],
-        last and last.name,
+def publish_cohort(snapshot: SiteSnapshot) -> Built:
+    store.forget(snapshot.site, tables.PUBLICATION.name)  # it stands for the publication that this one replaces
+    publication = _publish(snapshot)
+    pairs = {study.name: store.require(snapshot.site, study.pairs.name).rows for study in snapshot.studies}
+    return Built(
+        [{"study": name, "pairs": rows, "cohort_fingerprint": publication.pairs[name]} for name, rows in pairs.items()]
     )
 
 
-def _since(run: Run, before: Path | None, draft: Path, at: str) -> dict[str, pa.Table]:
-    history = gathering.read(before, "metrics_history").to_pylist() if before else []
-    moved: list[Row] = []
-    for study in STUDIES:
-        history = changes.extended_history(history, study, gathering.read(draft, f"{study}_metrics").to_pylist(), at)
-        moved += changes.cohort_changes(run, study, before and before / "tables")
-    return {
-        "cohort_changes": from_rows(moved, schemas.COHORT_CHANGES),
-        "metrics_history": from_rows(history, schemas.METRICS_HISTORY),
+def publish_results(snapshot: SiteSnapshot) -> dict[str, Built]:
+    site, publication = snapshot.site, _publish(snapshot)
+    folder = publication.folder(site)
+    built = {
+        spec.name: Built(pq.ParquetFile(folder / place_of(spec.name)).read()) for spec in tables.MADE_BY_PUBLISHING
     }
+    if history := pq.ParquetFile(folder / place_of(tables.METRICS_HISTORY.name)).read().to_pylist():
+        from arcuate.assets.publish import history_plot  # loads Matplotlib
 
-
-def publish(
-    run: Run, *inputs: Table, study_specs: Mapping[str, Specs], summaries: frozenset[str], noted: tuple[str, ...]
-) -> dict[str, Output]:
-    site, at, known = run.site, now(), dict[str, bool]()
-    cohort = [store.require(site, name) for name in COHORT_TABLES]
-    if stale := [table.name for table in cohort if not is_current(site, table, known)]:
-        raise ArcuateError(
-            f"{', '.join(stale)} stand on tables that have changed or failed a check. Run: arcuate run SITE"
-        )
-    delivery.deliver(site)
-    before = delivery.last_folder(site)
-    feeds = [{"feed": feed} | store.require(site, f"raw_{feed}").facts for feed in FEEDS]
-    publication: dict[str, Any] = {
-        "id": f"{at[:19].replace(':', '').replace('-', '')}Z-{uuid.uuid4().hex[:6]}",
-        "published_at": at,
-        "simulated": site.is_simulated,
-        "withdrawn": run.lists["withdrawn"],
-        "champions": {study: (site.ledger(study)["line"] or [""])[-1] for study in STUDIES},
-        "records": {row["feed"]: row["records"] for row in feeds},
-        "pairs": {study: store.require(site, f"{study}_pairs").version for study in STUDIES},
-        "cohort": fingerprint([table.version for table in cohort]),
-        "notes": list(dict.fromkeys(note for name in noted for note in store.require(site, name).notes)),
-    }
-    folder = delivery.folder_of(site, publication)
-    keep_only(folder.parent, [before.name] if before else [])
-    with replacing(folder) as draft:
-        for name in ("tables", "parts"):
-            (draft / name).mkdir(parents=True)
-        for table in cohort:
-            delivery.link_or_copy(table.path, draft / gathering.place(table.name))
-        publication["studies"] = {
-            study: gathering.gather(run, study, specs, draft, before, at) for study, specs in study_specs.items()
+        built[tables.METRICS_HISTORY.name].facts = {
+            "plot": history_plot.draw(history, snapshot.studies, site.is_simulated)
         }
-        publication |= {study: about.get("version") for study, about in publication["studies"].items()}
-        for name in MERGED:
-            gathering.write(
-                draft, name, pa.concat_tables(gathering.read(draft, f"{study}_{name}") for study in STUDIES)
-            )
-        own = {"feeds": from_rows(feeds, schemas.FEEDS)} | _since(run, before, draft, at)
-        for name, table in own.items():
-            gathering.write(draft, name, table)
-        delivery.build_registry(draft / "tables", draft / "registry.duckdb")
-        report.write(draft, publication, run.settings, summaries | set(own) | set(MERGED))
-    write_json(site.publication_file, publication)
-
-    outputs = {name: Output(table, version=publication["id"]) for name, table in own.items()}
-    if history := own["metrics_history"].to_pylist():
-        from arcuate.assets.publish import figures
-
-        outputs["metrics_history"].facts = {"plot": figures.history(history, site.is_simulated)}
-    files = sorted((folder / "tables").glob("*.parquet"))
-    listed = [{"table": file.stem, "rows": pq.read_metadata(file).num_rows} for file in files]
-    return outputs | {
-        "publication": Output(
-            listed, facts={"id": publication["id"], "report": "reports/index.html"}, version=publication["id"]
-        )
-    }
+    names = sorted(spec.name for spec in tables.published(snapshot.studies))
+    built[tables.PUBLICATION.name] = Built(
+        [{"table": name, "rows": pq.read_metadata(folder / place_of(name)).num_rows} for name in names],
+        facts={"id": publication.id, "report": "reports/index.html"},
+        attachments=list(_delivered_files(site, publication)),
+    )
+    return built
 
 
-def settle(run: Run, study_specs: Mapping[str, Specs], parts: Mapping[str, set[str]]) -> None:
-    delivery.deliver(run.site)
-    for study, specs in study_specs.items():
-        gathering.forget_departed(run.site, study, specs)
-    run.record_published(part for part, steps in parts.items() if steps <= run.done)
+def _delivered_files(site: Site, publication: Publication) -> Iterator[StoredFile]:
+    """All that users open, under the names that they open it by. If one is lost or damaged, a run publishes again."""
+    for file in publication.files:
+        folder = site.warehouse if file.name.startswith("tables/") else publication.folder(site)
+        yield file.as_linked(site.root, folder / file.name)
+    paths: list[Path] = [site.publication_file, site.root / "registry.duckdb", site.reports / "index.html"]
+    csv_names = (path.name for path in publication.folder(site).glob("report/tables/*"))
+    paths += [path for name in csv_names if (path := site.reports / "tables" / name).exists()]
+    yield from (StoredFile.of(site.root, path) for path in paths)
+
+
+def _publish(snapshot: SiteSnapshot) -> Publication:
+    site, before, now = snapshot.site, snapshot.last_publication, ledger.now()
+    if reason := why_stale(snapshot, [spec.name for spec in tables.of_cohort(snapshot.studies)]):
+        raise ArcuateError(f"The cohort is out of date: {reason}. Materialize the cohort job, or run: arcuate run SITE")
+    chosen = {study.name: study_results.choose(snapshot, study, now) for study in snapshot.studies}
+    publication = _describe(snapshot, chosen, now)
+    if before and before.run_id == snapshot.run_id:
+        if (before.studies, before.champions) == (publication.studies, publication.champions):
+            return before
+        publication.replaces = before.id
+    keep_only(publication.folder(site).parent, [before.id] if before else [])
+    with replacing(publication.folder(site)) as path:
+        _fill(snapshot, Draft(path), publication, chosen)
+    write_json(site.publication_file, publication.model_dump())
+    delivery.deliver(site)
+    for study in snapshot.studies:
+        study_results.forget_departed(site, study)
+    return publication
+
+
+def _describe(snapshot: SiteSnapshot, chosen: dict[str, Chosen], now: str) -> Publication:
+    site = snapshot.site
+    return Publication(
+        id=f"{now[:19].replace(':', '').replace('-', '')}Z-{uuid.uuid4().hex[:6]}",
+        published_at=now,
+        run_id=snapshot.run_id,
+        simulated=site.is_simulated,
+        withdrawn=snapshot.lists["withdrawn"],
+        champions={study.name: _champion_id(snapshot, study) for study in snapshot.studies},
+        records={row["feed"]: row["records"] for row in store.require(site, "feeds").read().to_pylist()},
+        pairs={study.name: store.require(site, study.pairs.name).version for study in snapshot.studies},
+        notes=_notes(snapshot),
+        studies={name: own.results for name, own in chosen.items()},
+    )
+
+
+def _champion_id(snapshot: SiteSnapshot, study: Study) -> str:
+    try:
+        return ledger.read(snapshot.site, study).champion_id or ""
+    except ArcuateError:  # promotion names a damaged ledger; a withdrawal must not wait for its cure
+        return before.champions.get(study.name, "") if (before := snapshot.last_publication) else ""
+
+
+def _notes(snapshot: SiteSnapshot) -> list[str]:
+    """Those of the cohort's tables and of all that they stand on, the earliest stage first."""
+    by_table: dict[str, list[str]] = {}
+
+    def visit(name: str) -> None:
+        if name not in by_table:
+            table = store.require(snapshot.site, name)
+            for parent in table.inputs:
+                visit(parent)
+            by_table[name] = table.notes
+
+    for spec in reversed(tables.of_cohort(snapshot.studies)):
+        visit(spec.name)
+    return list(dict.fromkeys(note for notes in by_table.values() for note in notes))
+
+
+def _fill(snapshot: SiteSnapshot, draft: Draft, publication: Publication, chosen: dict[str, Chosen]) -> None:
+    for spec in tables.of_cohort(snapshot.studies):
+        draft.add(spec.name, store.require(snapshot.site, spec.name))
+    for own in chosen.values():
+        for name, table in own.tables.items():
+            draft.add(name, table)
+    for spec in tables.MERGED:
+        draft.add(spec.name, pa.concat_tables(draft.read(study.table_name(spec.name)) for study in snapshot.studies))
+    draft.add(tables.COHORT_CHANGES.name, changes.cohort_changes(snapshot))
+    draft.add(tables.METRICS_HISTORY.name, changes.metrics_history(snapshot, draft, publication.published_at))
+    publication.files = draft.files
+    delivery.build_registry(draft.path / "tables", draft.path / "registry.duckdb")
+    report.write(snapshot, draft, publication)

@@ -1,5 +1,6 @@
 """90% prediction intervals by split conformal calibration, within each predicted stage."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,20 @@ from arcuate.ml.stats.estimates import Estimates
 COVERAGE = 0.9
 KNOTS = 24
 MIN_PATIENTS_A_STAGE = 20
-LOWEST = {"pointwise": -40.0, "md": -40.0}  # in dB; a thickness stops at 0
 
 
-def predicted_stage(predicted: Estimates, bounds: list[float]) -> np.ndarray:
-    """By MD's stages in the field study, and by thirds of the global thickness in the photo study."""
-    return grid.stage(predicted["md" if "md" in predicted else "global"][:, 0], tuple(bounds))
+@dataclass(frozen=True)
+class Scale:
+    """How a study's estimates fall into stages of disease, and where they stop."""
+
+    stage_target: str  # the estimate that tells the stage
+    stage_bounds: tuple[float, ...] | None  # None for thirds of the validation estimates
+    lowest: float
+
+
+def predicted_stage(predicted: Estimates, bounds: list[float], scale: Scale) -> np.ndarray:
+    """0 for the mildest stage, and 2 for the worst."""
+    return grid.stage(predicted[scale.stage_target][:, 0], tuple(bounds))
 
 
 def _typical_error(predicted: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,10 +37,10 @@ def _typical_error(predicted: np.ndarray, errors: np.ndarray) -> tuple[np.ndarra
     return knots, np.maximum(isotonic_regression(sizes, increasing=False).x, 1e-6)
 
 
-def calibrate(predicted: Estimates, observed: Estimates, patients: np.ndarray) -> dict[str, Any]:
+def calibrate(predicted: Estimates, observed: Estimates, patients: np.ndarray, scale: Scale) -> dict[str, Any]:
     """From pairs that the model was not fitted on."""
-    bounds = grid.STAGE_BOUNDS_DB if "md" in predicted else np.quantile(predicted["global"], [2 / 3, 1 / 3])
-    stages = predicted_stage(predicted, list(bounds))
+    bounds = scale.stage_bounds or np.quantile(predicted[scale.stage_target], [2 / 3, 1 / 3])
+    stages = predicted_stage(predicted, list(bounds), scale)
     targets = {}
     for target, values in predicted.items():
         errors = observed[target] - values
@@ -50,14 +59,14 @@ def calibrate(predicted: Estimates, observed: Estimates, patients: np.ndarray) -
     return {"bounds": [float(bound) for bound in bounds], "targets": targets}
 
 
-def limits(calibration: dict[str, Any], predicted: Estimates) -> tuple[Estimates, Estimates]:
+def limits(calibration: dict[str, Any], predicted: Estimates, scale: Scale) -> tuple[Estimates, Estimates]:
     """Each estimate's lower and upper limit."""
-    stages = predicted_stage(predicted, calibration["bounds"])
+    stages = predicted_stage(predicted, calibration["bounds"], scale)
     lows, highs = {}, {}
     for target, values in predicted.items():
         fitted = calibration["targets"][target]
         size = np.interp(values, fitted["knots"], fitted["sizes"])
         low, high = np.array(fitted["limits"])[stages].T[..., None]
-        lows[target] = np.minimum(np.maximum(values + low * size, LOWEST.get(target, 0)), values)
+        lows[target] = np.minimum(np.maximum(values + low * size, scale.lowest), values)
         highs[target] = values + high * size
     return lows, highs

@@ -1,8 +1,8 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-
 from arcuate.assets.cohort.pairs import one_split_each
+
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.settings import Split
 from arcuate.assets.ingest.identity.resolver import merged, split_of

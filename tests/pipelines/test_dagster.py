@@ -2,12 +2,12 @@ import time
 
 import dagster as dg
 import pytest
+from arcuate.assets.publish.defs import STEPS
 from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
 from dagster._core.loader import LoadingContextForTest
 
 from arcuate import definitions
 from arcuate.assets.core.site import Site
-from arcuate.assets.publish.defs import STEPS
 from arcuate.pipelines.runner import run_job
 from tests.support import configure, read_csv, scan_row, write_csv
 

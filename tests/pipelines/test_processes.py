@@ -15,9 +15,9 @@ from itertools import pairwise
 import dagster as dg
 import numpy as np
 import pytest
+from arcuate.assets.publish.defs import STEPS
 from playwright.sync_api import sync_playwright
 
-from arcuate.assets.publish.defs import STEPS
 from tests.pipelines.test_dagster import instance_of
 from tests.support import (
     BIN,

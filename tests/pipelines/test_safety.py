@@ -13,6 +13,9 @@ from pathlib import Path
 import dagster as dg
 import duckdb
 import pytest
+from arcuate.assets.models import champions, versions
+from arcuate.assets.wiring import history
+from arcuate.assets.wiring.resource import SiteResource
 
 import arcuate
 from arcuate import definitions
@@ -20,9 +23,6 @@ from arcuate.assets.core.errors import KEPT_LOGS, ArcuateError, make_safe, termi
 from arcuate.assets.core.files import replacing
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.tidying import FIGURE_FILES, remove_private_figures
-from arcuate.assets.models import champions, versions
-from arcuate.assets.wiring import history
-from arcuate.assets.wiring.resource import SiteResource
 from arcuate.pipelines import cli as command_line
 from arcuate.pipelines import model_commands, outputs, scaffold
 from arcuate.pipelines.runner import run_job

@@ -3,13 +3,12 @@
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from arcuate.assets.core.files import replacing
+from arcuate.assets.core.files import StoredFile, replacing
 from arcuate.assets.core.listing import ExportFile
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.store import write_parquet
@@ -28,33 +27,43 @@ SUFFIXES = (".parquet", ".f32")
 
 def parse_into_parts(
     site: Site, files: list[ExportFile], options: ParseOptions
-) -> Iterator[tuple[str, str, FileAccount]]:
-    """Each file's name, part and account. Tables run on threads, where Arrow does the work; the rest on processes."""
+) -> Iterator[tuple[str, str, FileAccount, list[StoredFile]]]:
+    """Each file's name, part and account, and the part's files.
+
+    Tables run on threads, where Arrow does the work, and other files on processes.
+    """
     tables = [[file.name] for file in sorted(files, key=lambda file: -file.size) if is_table(file.name)]
     others = [file.name for file in files if not is_table(file.name)]
     groups = [others[start : start + FILES_A_PART] for start in range(0, len(others), FILES_A_PART)]
-    folder = cache_folder(site, options.feed)
     with (
         ThreadPoolExecutor(min(cores(), 8)) as threads,
         process_pool() if len(groups) > 2 else ThreadPoolExecutor(1) as workers,
     ):
         jobs = {
-            (part := uuid.uuid4().hex): pool.submit(_parse, site.exports, names, options, folder / part)
+            (part := uuid.uuid4().hex): pool.submit(_parse, site, names, options, part)
             for pool, work in ((threads, tables), (workers, groups))
             for names in work
         }
         for part, job in jobs.items():
-            yield from ((name, part, account) for name, account in job.result().items())
+            accounts, stored = job.result()
+            yield from ((name, part, account, stored) for name, account in accounts.items())
 
 
-def _parse(exports: Path, names: list[str], options: ParseOptions, part: Path) -> dict[str, FileAccount]:
-    with replacing(part.with_suffix(".f32")) as draft, draft.open("wb") as vectors:
+def _parse(
+    site: Site, names: list[str], options: ParseOptions, part: str
+) -> tuple[dict[str, FileAccount], list[StoredFile]]:
+    path = cache_folder(site, options.feed) / part
+    with replacing(path.with_suffix(".f32")) as draft, draft.open("wb") as vectors:
         if is_table(names[0]):
-            parsed = parsing.parse_table(exports, names[0], options, vectors)
+            parsed = parsing.parse_table(site.exports, names[0], options, vectors)
         else:
-            parsed = parsing.parse_device_files(exports, names, options, vectors)
-    write_parquet(part.with_suffix(".parquet"), [parsed.records], parsed.records.schema)
-    return parsed.accounts
+            parsed = parsing.parse_device_files(site.exports, names, options, vectors)
+    write_parquet(path.with_suffix(".parquet"), [parsed.records], parsed.records.schema)
+    return parsed.accounts, files_of(site, options.feed, part)
+
+
+def files_of(site: Site, feed: str, part: str) -> list[StoredFile]:
+    return [StoredFile.of(site.root, cache_folder(site, feed) / f"{part}{suffix}") for suffix in SUFFIXES]
 
 
 def read(site: Site, feed: str, part: str) -> pa.Table:

@@ -12,6 +12,7 @@ from arcuate.assets.core.site import Site
 from arcuate.assets.ingest.parsing.vectors import STORED_VALUES
 
 BYTES_A_VALUE = 4
+READING_CODE = ("assets/core", "assets/ingest", "ml/geometry")  # when this changes, every export is read again
 
 
 def cache_folder(site: Site, name: str) -> Path:

@@ -1,22 +1,26 @@
 """Each photograph is decoded once, into a file of its views. Neither that file nor the index holds its name."""
 
-import uuid
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import xxhash
+from PIL import ImageStat
 
 from arcuate.assets.core.errors import log
-from arcuate.assets.core.files import code_fingerprint, fingerprint, keep_only, read_json, write_json
+from arcuate.assets.core.files import StoredFile, code_version, fingerprint, keep_only, read_index, write_index
 from arcuate.assets.core.listing import ExportFile
-from arcuate.assets.core.run import CODE
 from arcuate.assets.core.site import Site
-from arcuate.assets.ingest.cache.points import cache_folder
+from arcuate.assets.ingest.cache.points import READING_CODE, cache_folder
+from arcuate.assets.ingest.readers import pixels
 from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from arcuate.assets.ingest.readers.views import views_of
 from arcuate.assets.ingest.sources.files import digest_of, require_unchanged
 from arcuate.ml.training.parallel import cores
+
+_ONE_SAVE_AT_A_TIME = threading.Lock()
 
 Wanted = tuple[ExportFile, bool | None]  # an image, and whether it is said to be a stereo pair
 
@@ -26,7 +30,7 @@ class Decoded:
     """An image's views, or why it has none."""
 
     is_colour: bool = True
-    views: str | None = None  # the file that holds them
+    views: StoredFile | None = None
     pixels: int | None = None  # a hash of the whole image
     mean_rgb: list[float] | None = None
     problem: str = ""
@@ -34,71 +38,73 @@ class Decoded:
     changed_ns: int = 0
     digest: str = ""
 
-
-def epoch(site: Site) -> str:
-    """Changes when the views are deleted, so that no table goes on pointing at them."""
-    path = cache_folder(site, "views") / "epoch.json"
-    if not path.exists():
-        write_json(path, uuid.uuid4().hex)
-    return read_json(path)
+    @property
+    def views_name(self) -> str | None:
+        return Path(self.views.name).name if self.views else None
 
 
 def refresh(site: Site, wanted: list[Wanted]) -> dict[Wanted, Decoded]:
     """Decode the images that are new, and forget those that are no longer wanted."""
-    folder, code = cache_folder(site, "views"), code_fingerprint(*CODE["ingest"])
+    folder, code = cache_folder(site, "views"), code_version(*READING_CODE)
     folder.mkdir(parents=True, exist_ok=True)
-    index, salt = read_json(folder / "index.json", {}), site.key().hex()
+    index, salt = read_index(folder / "index.json"), site.key().hex()
     keys = {(file, stereo): fingerprint(salt, file.name, stereo, code) for file, stereo in wanted}
     found = {one: cached for one, key in keys.items() if (cached := _still_good(site, one[0], index.get(key)))}
     if new := [one for one in keys if one not in found]:
         log.info("photos: decoding %d of %d images", len(new), len(keys))
         with ThreadPoolExecutor(cores()) as pool:
-            found |= zip(new, pool.map(lambda one: _decode(site.exports, one, folder), new), strict=True)
+            found |= zip(new, pool.map(lambda one: _decode(site, one), new), strict=True)
     settled = {keys[one]: decoded for one, decoded in found.items() if not decoded.problem}
-    write_json(folder / "index.json", {key: asdict(decoded) for key, decoded in settled.items()})
-    keep_only(folder, {"index.json", "epoch.json", *(decoded.views or "" for decoded in settled.values())})
+    write_index(folder / "index.json", {key: asdict(decoded) for key, decoded in settled.items()})
+    keep_only(folder, {"index.json", *(decoded.views_name or "" for decoded in settled.values())})
     return found
 
 
 def _still_good(site: Site, file: ExportFile, stored: dict | None) -> Decoded | None:
     if stored is None:
         return None
-    cached = Decoded(**stored)
+    cached = replace(Decoded(**stored), views=StoredFile.from_json(stored["views"]) if stored["views"] else None)
     is_same = cached.changed_ns == file.changed_ns or cached.digest == digest_of(site.exports, file)
-    is_whole = not cached.views or (cache_folder(site, "views") / cached.views).exists()
+    is_whole = not cached.views or cached.views.is_intact(site.root)
     return replace(cached, changed_ns=file.changed_ns) if is_same and is_whole else None
 
 
-def _decode(exports: Path, wanted: Wanted, folder: Path) -> Decoded:
-    from PIL import ImageStat
-
-    from arcuate.assets.ingest.readers import pixels
-    from arcuate.assets.ingest.readers.views import views_of
-
+def _decode(site: Site, wanted: Wanted) -> Decoded:
     file, stereo = wanted
-    decoded = Decoded(is_colour=False, changed_ns=file.changed_ns, digest=digest_of(exports, file))
+    decoded = Decoded(is_colour=False, changed_ns=file.changed_ns, digest=digest_of(site.exports, file))
     try:
-        image = pixels.read_image(exports / file.name)
+        image = pixels.read_image(site.exports / file.name)
         if not pixels.is_monochrome(image):
-            views, pixels_hash = views_of(image, stereo), xxhash.xxh3_64_intdigest(image.tobytes())
-            name = f"{uuid.uuid4().hex}.{len(views)}.npy"
-            np.save(folder / name, views)  # the index names the file only once it is whole
-            mean_rgb = ImageStat.Stat(image).mean
-            decoded = replace(decoded, is_colour=True, views=name, pixels=pixels_hash, mean_rgb=mean_rgb)
+            decoded = replace(
+                decoded,
+                is_colour=True,
+                views=_save(site, views_of(image, stereo)),
+                pixels=xxhash.xxh3_64_intdigest(image.tobytes()),
+                mean_rgb=ImageStat.Stat(image).mean,
+            )
     except pixels.NotColour:
         pass
     except Unreadable as problem:
         return Decoded(problem=str(problem))
     except NeedsSetting as need:
         return Decoded(problem="the image waits for a setting", needs=str(need))
-    require_unchanged(exports, [file])
+    require_unchanged(site.exports, [file])
     return decoded
+
+
+def _save(site: Site, views: np.ndarray) -> StoredFile:
+    """The file is named for its content, so that its name can stand for the views in a model's version."""
+    path = cache_folder(site, "views") / f"{xxhash.xxh3_128_hexdigest(views.tobytes())}.{len(views)}.npy"
+    with _ONE_SAVE_AT_A_TIME:  # two images may have the same views
+        np.save(path, views)  # the index names the file only once it is whole
+        return StoredFile.of(site.root, path)
 
 
 class Views:
     """Cached views as an array that reads from disk, so that memory does not grow with their number."""
 
     def __init__(self, site: Site, names: list[str]) -> None:
+        self.names = names
         self._folder = cache_folder(site, "views")
         counts = [int(name.split(".")[1]) for name in names]
         self._places = [(name, view) for name, count in zip(names, counts, strict=True) for view in range(count)]

@@ -78,7 +78,7 @@ def _fails_open(feed: Feed, parsed: ParsedFiles, bad: pa.Table) -> Check | None:
 
 
 def _within_limit(feed: Feed, parsed: ParsedFiles, bad: pa.Table) -> Check:
-    limit, accounts = feed.run.settings.exports.max_rejected_fraction, parsed.accounts
+    limit, accounts = feed.snapshot.settings.exports.max_rejected_fraction, parsed.accounts
     totals = {name: account.expected_records + account.withdrawn for name, account in accounts.items()}
     counted = Counter(bad["file"].to_pylist())
     hidden = _hidden_records(feed, parsed, totals, set(counted))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from arcuate.assets.core.run import USER_LISTS
+from arcuate.assets.core.snapshot import USER_LISTS
 from arcuate.assets.core.store import Check
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.ingest.identity.spoiled import KnownIds

@@ -6,43 +6,48 @@ private/lists.json has a keyed hash of each entry, and never an id.
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet as pq
 
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.files import read_json, write_json
-from arcuate.assets.core.run import USER_LISTS, Run
+from arcuate.assets.core.snapshot import USER_LISTS, SiteSnapshot
 
 _CURE = "Restore it. If this is meant, run with --accept-shrink."
 _COMPLETE = "is_complete"  # in lists.json, once every list has been remembered
 _REASONS = {"withdrawn": "withdrawn", "excluded": "manual_review"}  # each list's step in the attrition table
 
 
-def _path(run: Run) -> Path:
-    return run.site.private / "lists.json"
+def _path(snapshot: SiteSnapshot) -> Path:
+    return snapshot.site.private / "lists.json"
 
 
-def _marks(run: Run, name: str, entries: Iterable[object]) -> set[str]:
-    key = run.site.key()
+def _remembered(snapshot: SiteSnapshot) -> dict[str, Any]:
+    return read_json(_path(snapshot), "Restore it from your backup. Or check that your lists are whole, and delete it.")
+
+
+def _marks(snapshot: SiteSnapshot, name: str, entries: Iterable[object]) -> set[str]:
+    key = snapshot.site.key()
     return {hashlib.blake2b(f"{name}:{entry}".encode(), key=key, digest_size=8).hexdigest() for entry in entries}
 
 
-def require_no_loss(run: Run, name: str, entries: Iterable[object]) -> None:
+def require_no_loss(snapshot: SiteSnapshot, name: str, entries: Iterable[object]) -> None:
     """Stop unless the list still has all that it had, or the loss has been accepted."""
-    marks = _marks(run, name, entries)
-    run.shared.setdefault("list_entries", {})[name] = sorted(marks)
-    remembered = read_json(_path(run), {}).get(name, [])
-    if (lost := set(remembered) - marks) and not run.accept_shrink:
+    marks = _marks(snapshot, name, entries)
+    snapshot.memo.setdefault("list_entries", {})[name] = sorted(marks)
+    remembered = _remembered(snapshot).get(name, [])
+    if (lost := set(remembered) - marks) and not snapshot.accept_shrink:
         raise ArcuateError(
-            f"{USER_LISTS[name]} has lost {len(lost):,} of the {len(remembered):,} entries that it had at the last run. "
-            + _CURE
+            f"{USER_LISTS[name]} has lost {len(lost):,} of the {len(remembered):,} entries "
+            "that it had at the last run. " + _CURE
         )
 
 
-def require_as_many_dropped(run: Run, name: str, feed: str, dropped: int) -> None:
+def require_as_many_dropped(snapshot: SiteSnapshot, name: str, feed: str, dropped: int) -> None:
     """With no memory of a list, as in a site of format 1, go by what it dropped at the last publication."""
-    attrition = run.site.warehouse / "tables" / "attrition.parquet"
-    if run.accept_shrink or _COMPLETE in read_json(_path(run), {}) or not attrition.exists():
+    attrition = snapshot.site.warehouse / "tables" / "attrition.parquet"
+    if snapshot.accept_shrink or _COMPLETE in _remembered(snapshot) or not attrition.exists():
         return
     steps = [
         row
@@ -55,16 +60,16 @@ def require_as_many_dropped(run: Run, name: str, feed: str, dropped: int) -> Non
         )
 
 
-def remember_withdrawn(run: Run, ids: Iterable[str]) -> None:
+def remember_withdrawn(snapshot: SiteSnapshot, ids: Iterable[str]) -> None:
     """Keep withdrawals as soon as they have dropped a record, even if the run goes on to fail."""
-    before = read_json(_path(run), {})
-    marks = sorted({*before.get("withdrawn", ()), *_marks(run, "withdrawn", ids)})
-    if not run.is_trial and marks != before.get("withdrawn", []):
-        write_json(_path(run), before | {"withdrawn": marks})
+    before = _remembered(snapshot)
+    marks = sorted({*before.get("withdrawn", ()), *_marks(snapshot, "withdrawn", ids)})
+    if not snapshot.is_trial and marks != before.get("withdrawn", []):
+        write_json(_path(snapshot), before | {"withdrawn": marks})
 
 
-def remember(run: Run) -> None:
+def remember(snapshot: SiteSnapshot) -> None:
     """Keep the lists that this run has read, for the next to be held against."""
-    before = read_json(_path(run), {})
-    if not run.is_trial and (now := before | run.shared["list_entries"] | {_COMPLETE: True}) != before:
-        write_json(_path(run), now)
+    before = _remembered(snapshot)
+    if not snapshot.is_trial and (now := before | snapshot.memo["list_entries"] | {_COMPLETE: True}) != before:
+        write_json(_path(snapshot), now)

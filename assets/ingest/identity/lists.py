@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arcuate.assets.core.errors import ArcuateError
-from arcuate.assets.core.run import USER_LISTS
 from arcuate.assets.core.settings import FeedSettings
 from arcuate.assets.core.site import Site
+from arcuate.assets.core.snapshot import USER_LISTS
 from arcuate.assets.ingest.parsing import layout, sheets, titles
 from arcuate.assets.ingest.parsing.batch import Batch, FileAccount
 from arcuate.assets.ingest.parsing.column_names import LIST_COLUMNS

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from arcuate.assets.core.run import Run
+from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.ingest.parsing import cells, layout, sheets
 from arcuate.assets.ingest.parsing.batch import FileAccount
 from arcuate.assets.ingest.parsing.columns import TextColumns
@@ -12,15 +12,15 @@ from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
 from arcuate.assets.ingest.sources.files import is_table
 
 
-def source_ids_by_person(run: Run) -> dict[str, str]:
+def source_ids_by_person(snapshot: SiteSnapshot) -> dict[str, str]:
     """person_id to the id that the devices hold, from the person tables among the patients."""
     found: dict[str, str] = {}
-    options = ParseOptions.of("patients", run.settings, has_patients=True)
+    options = ParseOptions.of("patients", snapshot.settings, has_patients=True)
     if options.settings.omop_id == "person_id":
         return found
-    for name in filter(is_table, (file.name for file in run.files["patients"])):
+    for name in filter(is_table, (file.name for file in snapshot.files["patients"])):
         with suppress(Unreadable, NeedsSetting, *tables.DAMAGE):  # the patients feed itself reports a bad file
-            for sheet in sheets.read_sheets(run.site.exports / name, options):
+            for sheet in sheets.read_sheets(snapshot.site.exports / name, options):
                 if not sheet.header:
                     continue
                 matched = layout.match(sheet.header, options)

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arcuate.assets.core.files import fingerprint
-from arcuate.assets.core.run import Run
 from arcuate.assets.core.schema import TEXT
 from arcuate.assets.core.settings import Split
+from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.ingest.identity import list_memory, omop_ids
 from arcuate.assets.ingest.identity.lists import read_list
 from arcuate.assets.ingest.identity.spoiled import loose
@@ -59,20 +59,24 @@ class IdentityResolver:
         )
 
     @classmethod
-    def of(cls, run: Run) -> "IdentityResolver":
+    def of(cls, snapshot: SiteSnapshot) -> "IdentityResolver":
         """The run's own, made once."""
-        if "identity" not in run.shared:
+        if "identity" not in snapshot.memo:
             crosswalk, withdrawals = (
-                _ids(run, "crosswalk", "patient_id", "same_as"),
-                _ids(run, "withdrawn", "patient_id"),
+                _ids(snapshot, "crosswalk", "patient_id", "same_as"),
+                _ids(snapshot, "withdrawn", "patient_id"),
             )
             resolver = cls(
-                run.site.key(), run.settings.split, omop_ids.source_ids_by_person(run), crosswalk, withdrawals
+                snapshot.site.key(),
+                snapshot.settings.split,
+                omop_ids.source_ids_by_person(snapshot),
+                crosswalk,
+                withdrawals,
             )
-            list_memory.require_no_loss(run, "withdrawn", map(loose, resolver.withdrawn_ids))
-            list_memory.require_no_loss(run, "crosswalk", map(sorted, resolver.links))
-            run.shared["identity"] = resolver
-        return run.shared["identity"]
+            list_memory.require_no_loss(snapshot, "withdrawn", map(loose, resolver.withdrawn_ids))
+            list_memory.require_no_loss(snapshot, "crosswalk", map(sorted, resolver.links))
+            snapshot.memo["identity"] = resolver
+        return snapshot.memo["identity"]
 
     def pseudonym(self, text: str) -> str:
         hasher = self._hasher.copy()
@@ -134,7 +138,9 @@ class IdentityResolver:
         return table.drop_columns("patient_id")
 
 
-def _ids(run: Run, name: str, *columns: str) -> pa.Table:
+def _ids(snapshot: SiteSnapshot, name: str, *columns: str) -> pa.Table:
     return read_list(
-        run.site, name, lambda text: {column: text.get(column, cells.patient_id, required=True) for column in columns}
+        snapshot.site,
+        name,
+        lambda text: {column: text.get(column, cells.patient_id, required=True) for column in columns},
     )

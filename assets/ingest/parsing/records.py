@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arcuate.assets.core.schema import DATE, FLAG, NUMBER, TEXT, WHOLE, conform
+from arcuate.assets.core.schema import DATE, FLAG, NUMBER, TEXT, WHOLE, from_columns
 from arcuate.assets.ingest.parsing import coded_rows, dates, omop, sectors, vocabularies
 from arcuate.assets.ingest.parsing.batch import Batch
 from arcuate.assets.ingest.parsing.columns import TextColumns
@@ -34,9 +34,9 @@ def parse(
     feed, writer = options.feed, VectorWriter(vectors, options.feed)
     text = TextColumns(map(writer.write, batches), options, day_zero)
     if not len(text.rows):
-        return conform(pa.table({}), PARSED[feed])
+        return from_columns({}, PARSED[feed])
     if layout and feed in CODE_FEEDS:
-        return conform(_coded(text, layout), PARSED[feed])
+        return from_columns(_coded(text, layout), PARSED[feed])
     values = {"patient_id": text.patient_id(required=options.needs_identity), "issuer": text.word("issuer")}
     if feed == "patients":
         values |= _patient(text)
@@ -51,14 +51,14 @@ def parse(
             values |= _photograph(text) if feed == "photos" else _rim_scan(text)
         values["content"] = _content_hash(values, points.get("values", np.zeros(len(text.rows), np.uint64)))
     _flag_impossible(text, values)
-    return conform(pa.table(values | _provenance(text)), PARSED[feed])
+    return from_columns(values | _provenance(text), PARSED[feed])
 
 
 def unreadable(name: str, problem: str, feed: str, rows: list[int | None]) -> pa.Table:
     """Records of which nothing could be read. A row is None where a file does not show where its records are."""
     same = {"file": name, "set_aside": "unreadable", "problem": problem}
-    table = pa.table({key: pa.repeat(value, len(rows)) for key, value in same.items()} | {"row": pa.array(rows, WHOLE)})
-    return conform(table, PARSED[feed])
+    columns = {key: pa.repeat(value, len(rows)) for key, value in same.items()}
+    return from_columns(columns | {"row": pa.array(rows, WHOLE)}, PARSED[feed])
 
 
 def _patient(text: TextColumns) -> Values:
@@ -77,7 +77,7 @@ def _patient(text: TextColumns) -> Values:
     return values
 
 
-def _coded(text: TextColumns, layout: Layout) -> pa.Table:
+def _coded(text: TextColumns, layout: Layout) -> Values:
     codes = coded_rows.code_records(text, layout)
     ids = text.patient_id(required=False)
     is_empty = pc.and_(codes["code"].is_null(), codes["not_a_code"].is_null())
@@ -85,7 +85,7 @@ def _coded(text: TextColumns, layout: Layout) -> pa.Table:
     text.flag(has_code & np.asarray(ids.is_null()), "patient_id is empty")
     rows = pa.table({"patient_id": ids} | _provenance(text)).take(codes["place"])
     problem = pc.coalesce(rows["problem"], pc.if_else(codes["not_a_code"].is_valid(), coded_rows.UNREADABLE_CODE, None))
-    return pa.table(
+    return (
         {name: rows[name] for name in rows.column_names}
         | {name: codes[name] for name in ("system", "code", "eye")}
         | {

@@ -1,0 +1,55 @@
+"""The cohort's tables that gather every study's pairs or records."""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arcuate.assets.cohort import screening
+from arcuate.assets.core.duck import query
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.core.store import Built, Check, Table, with_columns
+
+SCAN_FEEDS = ("rnfl", "mrw")
+
+
+def _counts_by_split(table: pa.Table) -> dict[str, int]:
+    return dict(sorted((item["values"], item["counts"]) for item in table["split"].value_counts().to_pylist()))
+
+
+def facts_of_pairs(pairs: pa.Table) -> dict[str, int]:
+    by_split = {f"{split}_pairs": count for split, count in _counts_by_split(pairs).items()}
+    return {"patients": pc.count_distinct(pairs["patient_key"]).as_py(), **by_split}
+
+
+def _all_pairs(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> pa.Table:
+    parts = ((study.name, tables[study.pairs.name].read(["patient_key", "split"])) for study in snapshot.studies)
+    return pa.concat_tables(with_columns(pairs, study=pa.repeat(name, len(pairs))) for name, pairs in parts)
+
+
+def splits(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
+    table = query("cohort/splits", pairs=_all_pairs(snapshot, tables))
+    return Built(table, checks=[one_split_each(table)], facts=_counts_by_split(table))
+
+
+def one_split_each(splits: pa.Table) -> Check:
+    twice = len(splits) - pc.count_distinct(splits["patient_key"]).as_py()
+    cure = " The studies' pairs were made under different settings. Run all again: arcuate run SITE" if twice else ""
+    return Check("one_split_each", not twice, f"{twice:,} patients are in two splits.{cure}")
+
+
+def enrolment(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
+    return Built(query("cohort/enrolment", pairs=_all_pairs(snapshot, tables), people=tables["people"]))
+
+
+def scans(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
+    """From the studies' screened scans. A feed that no study uses is screened here."""
+    flows = [tables[flow.table] for study in snapshot.studies for flow in study.flows]
+    parts = []
+    for feed in SCAN_FEEDS:
+        screened = [table.read() for table in flows if table.facts["feed"] == feed]
+        if not screened:
+            ruled = screening.scan_rules(tables[f"raw_{feed}"], feed, snapshot.settings.cohort, needs="targets")
+            screened = [screening.screen(snapshot, feed, ruled, tables["people"]).data]
+        parts += [with_columns(table, kind=pa.repeat(feed, len(table))) for table in screened]
+    return Built(query("cohort/scans", screened=pa.concat_tables(parts)))

@@ -1,0 +1,59 @@
+"""The reasons for which a record is excluded, in the order that the rules apply them."""
+
+SHARED_REASONS = {
+    "unreadable": "Unreadable",
+    "withdrawn": "Withdrawn",
+    "other_person": "Its own birth date or issuer is not the patient's",
+    "outside_period": "Outside the approved period",
+    "duplicate": "Duplicate",
+    "unknown_patient": "Not in the patients feed",
+    "under_two_patients": "The same scan or image under two patients",
+    "other_disease": "Other disease or procedure",
+    "manual_review": "Excluded on manual review",
+    "two_birth_dates": "Two birth dates",
+    "age_unknown": "Age unknown",
+    "under_age": "Under age",
+}
+_OWN = {
+    "sap": {
+        "field_type": "Not a 24-2 SITA field of size III",
+        "fixation_losses": "Too many fixation losses",
+        "false_positives": "Too many false positives",
+        "reliability_unknown": "Reliability unknown",
+        "incomplete_field": "A point is missing",
+    },
+    "rnfl": {
+        "other_circle": "Another circle of the exam was kept",
+        "scan_type": "Not a circle scan",
+        "low_quality": "Low or unknown quality",
+        "wide_circle": "Circle too wide",
+        "unsegmented": "Too many unsegmented points",
+        "implausible": "Implausible global mean",
+        "missing_values": "Lacks the values that the study uses",
+        "other_layout": "Its sectors have other bounds than the study's",
+    },
+    "mrw": {
+        "low_quality": "Low or unknown quality",
+        "implausible": "Implausible global mean",
+        "missing_values": "Lacks the values that the study uses",
+    },
+    "photos": {"photo_type": "Not a single colour photograph of one eye"},
+}
+REASONS = {
+    feed: [*(r for r in SHARED_REASONS if r != "under_two_patients" or feed in ("rnfl", "photos")), *own]
+    for feed, own in _OWN.items()
+}
+_LABELS = (
+    SHARED_REASONS
+    | {name: label for own in _OWN.values() for name, label in own.items()}
+    | {"unpaired": "No partner within the window"}
+)
+
+
+def label_of(reason: str) -> str:
+    """A reason in words. A site's own is written as it is named."""
+    return _LABELS.get(reason, reason.replace("_", " ").capitalize())
+
+
+def is_built_in(reason: str) -> bool:
+    return reason in _LABELS

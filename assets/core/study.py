@@ -1,0 +1,169 @@
+"""What shared code may ask of a study. It never asks which study it has."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from arcuate.assets.core import own_models
+from arcuate.assets.core.settings import Settings, StudySettings
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+    from torch import nn
+
+    from arcuate.assets.core.schema import TableSpec
+    from arcuate.assets.core.site import Site
+    from arcuate.assets.core.snapshot import SiteSnapshot
+    from arcuate.assets.core.store import Table
+    from arcuate.assets.registry.samples import Sample
+    from arcuate.assets.registry.training import Trainer
+    from arcuate.ml.stats.estimates import Estimates
+    from arcuate.ml.stats.intervals import Scale
+    from arcuate.ml.training.fitted import Fitted
+
+
+@dataclass(frozen=True)
+class Flow:
+    """One feed's way through a study's rules."""
+
+    table: str  # every record, with the reason if it is excluded
+    id_column: str | None = None  # the pairs' column that names the record, if they have one
+    ends_in_pairing: bool = False  # each of its usable records makes one pair, or is left unpaired
+
+
+@dataclass(frozen=True)
+class PaperTable:
+    """One of a paper's tables, as the report shows it."""
+
+    title: str
+    caption: str
+    label_columns: int = 1
+
+
+class Study(ABC):
+    """A study is one object in one folder under assets/studies/, with these files beside it:
+
+    assets.py       its Dagster assets
+    networks.py     `build`, which makes an untrained network from a stored architecture; the only one to load torch
+    scoring.py      `score` and `recognises`, for `arcuate predict`
+    settings.toml   its section of arcuate.toml
+    paper.csv       the figures that its paper prints
+    report.html.jinja and card.md.jinja, its parts of those
+    """
+
+    name: str
+    title: str
+    paper: str  # as the report cites it
+    paper_tables: Mapping[int, PaperTable]
+    words: Mapping[str, str]  # how the report writes its models' and columns' names
+
+    settings_class: type[StudySettings]
+    pairing_settings: tuple[str, ...]  # those of its settings that its pairs depend on
+
+    flows: tuple[Flow, ...]
+    pairs: "TableSpec"
+    pair_dates: tuple[str, str]  # the pairs' columns for the days of the two tests
+    partner: str  # what a record looks for to make a pair, in a word
+    sample_tables: tuple[str, ...]  # the tables that `load_sample` takes
+    predictions: tuple["TableSpec", ...]
+    results: tuple["TableSpec", ...]  # with NAME_metrics, NAME_comparisons and NAME_figures among them
+    shows_patients: bool = False  # whether its figures have a mark for each patient, which a withdrawal must remove
+    needs: str  # the feeds without which it is skipped
+
+    recipes: Mapping[str, int]  # each model's recipe number
+    headline_target: str
+    subgroup_targets: tuple[str, ...]  # those that are also measured in each subgroup
+    unit: str
+    scale: "Scale"
+    input_feed: str  # whose files `predict` takes
+
+    def part(self, module: str) -> Any:
+        """One of its modules, loaded on first use: most runs and commands need neither torch nor Matplotlib."""
+        return importlib.import_module(f"{self._package}.{module}")
+
+    @property
+    def networks(self) -> Any:
+        return self.part("networks")
+
+    @property
+    def _package(self) -> str:
+        return type(self).__module__.rpartition(".")[0]
+
+    def text_of(self, file_name: str) -> str:
+        return files(self._package).joinpath(file_name).read_text(encoding="utf-8")
+
+    def table_name(self, ending: str) -> str:
+        return f"{self.name}_{ending}"
+
+    def settings(self, settings: Settings) -> Any:
+        """Its own section."""
+        return getattr(settings, self.name)
+
+    @property
+    def flows_in_pairs(self) -> tuple[Flow, Flow]:
+        """The flow whose records look for a partner, and the flow in which they find one."""
+        first, second = sorted(
+            (flow for flow in self.flows if flow.id_column), key=lambda flow: not flow.ends_in_pairing
+        )
+        return first, second
+
+    @property
+    def headline(self) -> str:
+        return f"{self.headline_target} MAE, {self.unit}"
+
+    def headlines(self, metrics: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Each model's one headline row among its metrics."""
+        wanted = (self.headline_target, "all", "mae")
+        return [row for row in metrics if (row["target"], row["subgroup"], row["metric"]) == wanted]
+
+    def training_files(self, snapshot: "SiteSnapshot") -> list[Path]:
+        """The user's files that training reads besides the pairs."""
+        return own_models.source_files(self.settings(snapshot.settings).models)
+
+    @abstractmethod
+    def pairing_window(self, settings: Settings) -> str:
+        """How far apart a pair's tests may be, in words."""
+
+    @abstractmethod
+    def task(self, settings: Settings, pairs: "pa.Table") -> dict[str, Any]:
+        """What a model takes and gives. Only models of one task can be compared."""
+
+    def can_score(self, trained_for: dict[str, Any], task: dict[str, Any]) -> bool:
+        """Whether a model of one task can be measured on the pairs of another."""
+        return trained_for == task
+
+    @abstractmethod
+    def plan(self, settings: Settings) -> Any:
+        """A dataclass of all that the profile and the settings say about training."""
+
+    def pretrained_checksums(self, snapshot: "SiteSnapshot") -> list[str]:
+        """Of the user's own copies of the weights that training starts from."""
+        return []
+
+    @abstractmethod
+    def load_sample(
+        self, site: "Site", tables: Mapping[str, "Table"], choose: Callable[["pa.Table"], "np.ndarray"]
+    ) -> "Sample":
+        """The pairs that `choose` marks, with their arrays."""
+
+    @abstractmethod
+    def fit(
+        self, snapshot: "SiteSnapshot", names: Sequence[str], train: Any, validation: Any, trainer: "Trainer"
+    ) -> dict[str, "Fitted"]:
+        """Train these of its own models on two samples."""
+
+    @abstractmethod
+    def estimate(self, net: "nn.Module", sample: Any) -> "Estimates": ...
+
+    @abstractmethod
+    def signature(self, task: dict[str, Any]) -> tuple[dict[str, "np.ndarray"], list[str]]:
+        """Three rows of each named input that a network takes, and the names of its outputs."""
+
+    @abstractmethod
+    def takes_file(self, path: Path) -> bool:
+        """Whether `predict` should give it this file, which is not a table."""

@@ -1,0 +1,134 @@
+"""The site as a Dagster resource: a run's turn in the queue, and what it sees."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import ClassVar
+
+import dagster as dg
+from filelock import FileLock, Timeout
+from pydantic import PrivateAttr
+
+from arcuate.assets.core.errors import ArcuateError, make_safe, terminal
+from arcuate.assets.core.settings import Settings
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.core.study import Study
+from arcuate.assets.core.wiring.history import claim_run, prune_runs
+from arcuate.assets.core.wiring.sources import observe_sources
+
+FAILURE_TAG = "arcuate/failure"
+MAX_TAG_LETTERS = 250
+
+
+def explain_failure(error: ArcuateError, instance: dg.DagsterInstance | None, run_id: str) -> dg.Failure:
+    """Tell the terminal all, and Dagster what is safe. The run's first reason is a tag, which its page shows on top."""
+    terminal.error("\n".join(filter(None, (str(error), error.detail))))
+    with suppress(Exception):  # the disk may be full, and the reason must still be raised
+        if instance and (run := instance.get_run_by_id(run_id)) and FAILURE_TAG not in run.tags:
+            instance.add_run_tags(run_id, {FAILURE_TAG: " ".join(str(error).split())[:MAX_TAG_LETTERS]})
+    return dg.Failure(str(error), allow_retries=False)
+
+
+def seconds_until_settled(snapshot: SiteSnapshot) -> float:
+    """How much longer the exports must stay unchanged before they are taken to have been copied whole."""
+    newest_ns = max((file.changed_ns for files in snapshot.files.values() for file in files), default=0)
+    return min(newest_ns / 1e9 - time.time(), 0) + snapshot.settings.automation.settle_seconds
+
+
+def _run_lock(site: Site, run_id: str) -> FileLock:
+    """Each run holds a lock of its own, so that others can tell when it has died."""
+    return FileLock(site.warehouse / "runs" / run_id, mode=0o600)
+
+
+def is_alive(site: Site, run_id: str) -> bool:
+    try:
+        with _run_lock(site, run_id).acquire(blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+@contextmanager
+def _turn(site: Site, instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[None]:
+    """Wait for the site, then tidy the history of the runs before."""
+    site.close_to_others()
+    claim_run(instance, run, site)
+    own = site.warehouse / "runs" / run.run_id
+    with _run_lock(site, run.run_id), site.lock():
+        for path in own.parent.glob("*-*-*-*-*"):  # a run's id is a UUID
+            other = instance.get_run_by_id(path.name)  # None if it is in another instance's history
+            if other and path != own and not is_alive(site, path.name):
+                if not other.is_finished:
+                    instance.report_run_failed(other, "The run's process died. The next run finishes its work.")
+                path.unlink(missing_ok=True)
+        prune_runs(instance, site)
+        try:
+            yield
+        finally:
+            own.unlink(missing_ok=True)
+
+
+class SiteResource(dg.ConfigurableResource):
+    """The site that a run works on. Runs on one site queue for it, however they were started."""
+
+    path: str | None = None
+    profile: str | None = None
+    accept_shrink: bool = False
+    wait_for_exports: bool = False
+    is_trial: bool = False
+    studies: ClassVar[Sequence[Study]] = ()
+    _snapshot: SiteSnapshot = PrivateAttr()
+
+    @property
+    def snapshot(self) -> SiteSnapshot:
+        return self._snapshot
+
+    @property
+    def settings(self) -> Settings:
+        return self._snapshot.settings
+
+    def open_site(self) -> Site:
+        path = self.path or os.environ.get("ARCUATE_SITE")
+        if not path:
+            raise ArcuateError("No site is named. Set ARCUATE_SITE to the site's folder.")
+        return Site.open(path)
+
+    def take_snapshot(self, run_id: str = "") -> SiteSnapshot:
+        options = {"accept_shrink": self.accept_shrink, "is_trial": self.is_trial, "run_id": run_id}
+        return SiteSnapshot.take(self.open_site(), self.studies, self.profile, **options)
+
+    def prepare(self, site: Site) -> None:
+        """What a run does first, once it has the site to itself."""
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["SiteResource"]:
+        if not (context.instance and context.run):  # a notebook that only loads a table
+            self._snapshot = self.take_snapshot()
+            yield self
+            return
+        with ExitStack() as stack:
+            site, problem = None, None
+            try:
+                site = self.open_site()
+                stack.enter_context(_turn(site, context.instance, context.run))
+                self.prepare(site)
+                self._snapshot = self._settled_snapshot(context.run.run_id)
+                observe_sources(context.instance, self._snapshot)
+            except ArcuateError as error:
+                problem = ArcuateError(str(error), error.detail)
+            except Exception as error:
+                if site is None:
+                    raise
+                problem = make_safe(error, site.logs, "opening the site")
+            if problem:
+                raise explain_failure(problem, context.instance, context.run.run_id)
+            yield self
+
+    def _settled_snapshot(self, run_id: str) -> SiteSnapshot:
+        snapshot = self.take_snapshot(run_id)
+        while self.wait_for_exports and (seconds := seconds_until_settled(snapshot)) > 0:
+            time.sleep(seconds)
+            snapshot = self.take_snapshot(run_id)
+        return snapshot

@@ -1,0 +1,76 @@
+"""What every study's results have: metrics, comparisons and model cards. A study adds its own tables and figures."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pyarrow.compute as pc
+
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.core.store import Built, Table
+from arcuate.assets.core.study import Study
+from arcuate.assets.evaluation import cards, scoring
+from arcuate.assets.evaluation.metrics import EvaluationSet, Row, comparisons, metrics, with_demographics
+from arcuate.assets.registry import samples
+from arcuate.ml.stats.estimates import Estimates
+
+
+def inputs_of(study: Study) -> list[str]:
+    """The tables that `Evaluation` takes."""
+    return [*scoring.inputs_of(study), *(spec.name for spec in study.predictions), "people"]
+
+
+class Evaluation:
+    """A study's pairs, and its models' stored estimates for the test split."""
+
+    def __init__(
+        self, snapshot: SiteSnapshot, study: Study, tables: Mapping[str, Table], read: scoring.ReadEstimates
+    ) -> None:
+        self._snapshot, self._study, self._tables = snapshot, study, tables
+        pairs = with_demographics(samples.narrow(tables[study.pairs.name]), tables["people"])
+        self.everyone = EvaluationSet(pairs, snapshot.settings.evaluation)
+        self.test = EvaluationSet(pairs.filter(pc.field("split") == "test"), snapshot.settings.evaluation)
+        predictions = tables[study.table_name("predictions")].read()
+        self.models = [
+            scoring.read_back(contender, predictions, self.test.pairs, read)
+            for contender in scoring.contenders(snapshot.site, study, tables)
+        ]
+
+    def measure(self, observed: Estimates) -> dict[str, Iterable[Row]]:
+        """The metrics and the comparisons. A version that has no model card gets one."""
+        rows = metrics(
+            self.test,
+            self.models,
+            observed,
+            cohort_fingerprint=self._tables[self._study.pairs.name].version,
+            simulated=self._snapshot.site.is_simulated,
+        )
+        for model in self.models:
+            cards.write(model.version, self.everyone, [row for row in rows if row["model"] == model.label])
+        return {"metrics": rows, "comparisons": comparisons(self.test, self.models, observed)}
+
+    def as_tables(self, found: Mapping[str, Iterable[Row]], **facts: Any) -> dict[str, Built]:
+        """Each of the study's tables of results, from rows given by the ending of its name. The rest are empty."""
+        study = self._study
+        rows = {spec.name: list[Row]() for spec in study.results}
+        rows |= {study.table_name(ending): list(own) for ending, own in found.items()}
+        figures, measured = study.table_name("figures"), study.table_name("metrics")
+        return {name: Built(own) for name, own in rows.items()} | {
+            figures: Built(rows[figures], facts={row["name"]: row["uri"] for row in rows[figures]}),
+            measured: Built(rows[measured], facts=self._facts(rows[measured]) | facts),
+        }
+
+    def _facts(self, rows: list[Row]) -> dict[str, Any]:
+        """What the metrics were made from, and the champion's MAE as a number, which Dagster plots over time."""
+        study, tables = self._study, self._tables
+        facts = {
+            "cohort_fingerprint": tables[study.pairs.name].version,
+            "skipped": " ".join(tables[study.table_name("models")].notes),
+            "champion": tables[study.table_name("promotions")].facts.get("champion", ""),
+            "evaluation": self._snapshot.settings.evaluation.model_dump(),
+        }
+        if self.models:
+            facts |= self.models[0].version.metadata.model_dump(include={"plan", "task", "settings"})
+        for row in study.headlines(rows):
+            if row["is_champion"] and "value" in row:
+                facts["champion_mae"] = float(row["value"])
+        return facts

@@ -1,1 +1,0 @@
-"""Training, model versions, promotion and prediction."""

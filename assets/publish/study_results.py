@@ -1,0 +1,77 @@
+"""Which of a study's tables go into a publication: its new results, or the last ones if it has not been run since."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arcuate.assets.core import store
+from arcuate.assets.core.files import fingerprint
+from arcuate.assets.core.published import StudyResults
+from arcuate.assets.core.reuse import why_stale
+from arcuate.assets.core.schema import arrow_schema
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.core.store import Table
+from arcuate.assets.core.study import Study
+from arcuate.assets.core.tidying import remove_private_figures
+from arcuate.assets.publish.folder import read_published
+from arcuate.assets.publish.tables import of_study
+
+
+@dataclass
+class Chosen:
+    results: StudyResults
+    tables: dict[str, Table | pa.Table]
+
+
+def choose(snapshot: SiteSnapshot, study: Study, now: str) -> Chosen:
+    before = snapshot.last_publication
+    last = before.studies.get(study.name, StudyResults()) if before else StudyResults()
+    names = [spec.name for spec in of_study(study)]
+    if why_stale(snapshot, names):
+        return _carried_over(snapshot, study, last)
+    tables = {name: store.require(snapshot.site, name) for name in names}
+    version = fingerprint([table.version for table in tables.values()])
+    evaluated_at = last.evaluated_at if last.version == version else now
+    facts = tables[study.table_name("metrics")].facts
+    return Chosen(StudyResults(**facts, version=version, evaluated_at=evaluated_at), dict(tables))
+
+
+def _carried_over(snapshot: SiteSnapshot, study: Study, last: StudyResults) -> Chosen:
+    """The tables of the publication before, less what they may no longer show; empty ones if there are none."""
+    site, before = snapshot.site, snapshot.last_publication
+    empty = {spec.name: arrow_schema(spec.schema).empty_table() for spec in of_study(study)}
+    has_withdrawal = before is None or before.withdrawn != snapshot.lists["withdrawn"]
+    if study.shows_patients and has_withdrawal:
+        remove_private_figures(site)
+    published = {
+        spec.name: table for spec in of_study(study) if (table := read_published(site, before, spec)) is not None
+    }
+    hides_enough = last.evaluation.get("min_group_patients", 0) >= snapshot.settings.evaluation.min_group_patients
+    if not hides_enough or published.keys() != empty.keys():
+        return Chosen(StudyResults(), empty)
+    pair_ids = _test_pair_ids(site, study)
+    kept = published | {
+        spec.name: published[spec.name].filter(pc.field("pair_id").isin(pair_ids)) for spec in study.predictions
+    }
+    if study.shows_patients and has_withdrawal:
+        kept[study.table_name("figures")] = empty[study.table_name("figures")]
+    if any(len(kept[name]) < len(published[name]) for name in kept):
+        last = last.model_copy(update={"version": fingerprint(last.version, "reduced")})
+    return Chosen(last, kept)
+
+
+def _test_pair_ids(site: Site, study: Study) -> pa.Array:
+    pairs = store.require(site, study.pairs.name).read(["pair_id", "split"])
+    return pairs.filter(pc.field("split") == "test")["pair_id"].combine_chunks()
+
+
+def forget_departed(site: Site, study: Study) -> None:
+    """Remove working predictions that hold a pair which has left, as a withdrawn patient's must."""
+    pair_ids = _test_pair_ids(site, study)
+    for spec in study.predictions:
+        table = store.load(site, spec.name)
+        is_readable = table and table.file.is_intact(site.root)
+        if not (table and is_readable) or len(table.read(["pair_id"]).filter(~pc.field("pair_id").isin(pair_ids))):
+            store.forget(site, spec.name)

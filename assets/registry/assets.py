@@ -1,0 +1,50 @@
+"""The assets that any study has for its models: drift, training and promotion."""
+
+import dagster as dg
+
+from arcuate.assets.core import sources
+from arcuate.assets.core.store import Built, Table
+from arcuate.assets.core.study import Study
+from arcuate.assets.core.wiring.resource import SiteResource
+from arcuate.assets.core.wiring.tables import reuse_if_current, table, tables
+from arcuate.assets.registry import drift, promotion, training
+from arcuate.assets.registry import tables as specs
+
+
+def model_assets(study: Study) -> list[dg.AssetsDefinition]:
+    models, watching = specs.models(study), specs.drift(study)
+
+    @dg.asset(**table(watching, group="monitoring", reads=[sources.PROMOTION], takes=study.sample_tables))
+    @reuse_if_current
+    def watch_for_drift(site: SiteResource, **inputs: Table) -> Built:
+        return drift.drift(site.snapshot.site, study, inputs)
+
+    # The cohort is published first, so that a withdrawal never waits for a model, however the run began.
+    @dg.multi_asset(
+        **tables(
+            models.name,
+            [models, specs.training_runs(study)],
+            group=study.name,
+            reads=[sources.training(study)],
+            takes=[*study.sample_tables, "cohort_publication"],
+            kind="pytorch",
+        )
+    )
+    @reuse_if_current
+    def train(site: SiteResource, **inputs: Table) -> dict[str, Built]:
+        return training.train_what_is_missing(site.snapshot, study, inputs)
+
+    @dg.asset(
+        **table(
+            specs.promotions(study),
+            group=study.name,
+            reads=[sources.PROMOTION, watching.name],  # drift is judged against the champion before this decision
+            takes=[models.name, *study.sample_tables],
+            kind="pytorch",
+        )
+    )
+    @reuse_if_current
+    def promote(site: SiteResource, **inputs: Table) -> Built:
+        return promotion.promote(site.snapshot, study, inputs)
+
+    return [watch_for_drift, train, promote]

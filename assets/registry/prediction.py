@@ -1,0 +1,94 @@
+"""What a study is given to score new records with its champion, and what it gives back."""
+
+import datetime
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.ingest.identity.resolver import IdentityResolver
+from arcuate.assets.ingest.parsing.files import ParsedFiles
+from arcuate.assets.registry.versions import Version
+from arcuate.ml.stats import intervals
+from arcuate.ml.stats.estimates import Estimates
+
+if TYPE_CHECKING:
+    from torch import nn
+
+UNLIKE_TRAINING_DATA = "unlike_training_data"
+
+
+class Interval(NamedTuple):
+    """An estimate with its 90% prediction interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass
+class Prediction:
+    """One scan or photograph. With a `problem` it has no estimates; with `flags` they deserve less trust."""
+
+    file: str
+    row: int | None = None
+    study: str | None = None
+    patient_id: str | None = None
+    eye: str | None = None
+    date: datetime.date | None = None
+    model_version: str | None = None
+    problem: str | None = None
+    flags: list[str] = field(default_factory=list)
+    md_db: Interval | None = None
+    td_db: list[Interval] = field(default_factory=list)  # 52 points: right-eye format, top row first
+    thickness_um: dict[str, Interval] = field(default_factory=dict)  # "global" and the sectors
+
+
+@dataclass
+class NewRecords:
+    """One file that is to be scored, parsed as the study's feed."""
+
+    snapshot: SiteSnapshot
+    study_name: str
+    path: Path
+    parsed: ParsedFiles
+    vectors: bytes  # the points that its records' `slot` refers to
+    eye: str | None  # what the user says of an image that does not say
+    resolver: IdentityResolver | None  # None on a site without a key
+    champion: Callable[[], tuple[Version, "nn.Module"]]  # loaded only if there is something to score
+    known_births: Callable[[], pa.Table | None]  # the `patient_key` and `birth_date` of the site's patients
+    parse: Callable[[Path], ParsedFiles]  # for another file that this one lists
+
+    @property
+    def records(self) -> pa.Table:
+        return self.parsed.records
+
+    def begin(self, path: Path, record: dict[str, Any]) -> Prediction:
+        """A record's prediction, as yet without estimates."""
+        found = Prediction(
+            file=str(path),
+            row=record["row"],
+            study=self.study_name,
+            patient_id=record["patient_id"],
+            eye=record["eye"],
+            date=record["date"],
+            problem=record["problem"],
+        )
+        if self.resolver and found.patient_id and self.resolver.has_withdrawn(found.patient_id):
+            found.problem = "the patient has withdrawn"
+        return found
+
+
+def with_intervals(version: Version, estimates: Estimates) -> dict[str, list[list[Interval]]]:
+    """For each target and record, each of its values with its interval."""
+    lows, highs = intervals.limits(version.metadata.intervals, estimates, version.study.scale)
+    return {
+        target: [
+            [Interval(*point) for point in row] for row in np.stack([values, lows[target], highs[target]], -1).tolist()
+        ]
+        for target, values in estimates.items()
+    }

@@ -1,0 +1,56 @@
+"""Some of a study's pairs, with the arrays that its models take. Each study has its own kind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arcuate.assets.core.store import Table
+from arcuate.ml.stats.estimates import Estimates
+
+
+@dataclass
+class Sample(ABC):
+    rows: pa.Table
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def column(self, name: str) -> np.ndarray:
+        return np.asarray(self.rows[name])
+
+    @cached_property
+    def patients(self) -> np.ndarray:
+        """Each pair's patient key."""
+        return self.column("patient_key").astype(str)
+
+    @abstractmethod
+    def observed(self) -> Estimates:
+        """What was measured, in the form of a model's estimates."""
+
+    @abstractmethod
+    def described(self) -> np.ndarray:
+        """The inputs, in the coarse form that `novelty` compares."""
+
+    @abstractmethod
+    def arrays(self, in_memory: bool = False) -> Any:
+        """All that training gets, as a dataclass of named arrays: numbers, and never an id or a path."""
+
+    @abstractmethod
+    def content(self) -> list[np.ndarray]:
+        """Arrays whose bytes change whenever those of `arrays` do."""
+
+
+def narrow(pairs: Table) -> pa.Table:
+    """Every column but the profiles, which are most of the table's size."""
+    return pairs.read_without("rnfl_um")
+
+
+def in_split(split: str) -> Callable[[pa.Table], np.ndarray]:
+    """For `Study.load_sample` to choose one split by."""
+    return lambda rows: np.asarray(pc.equal(rows["split"], split), bool)

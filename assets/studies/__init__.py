@@ -1,0 +1,7 @@
+"""The studies, a folder each. To add one, add its folder and name it here."""
+
+from arcuate.assets.core.study import Study
+from arcuate.assets.studies.field.study import FIELD
+from arcuate.assets.studies.photo.study import PHOTO
+
+STUDIES: tuple[Study, ...] = (FIELD, PHOTO)

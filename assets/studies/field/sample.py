@@ -1,0 +1,52 @@
+"""Field pairs as arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from arcuate.assets.core.store import Table, matrix
+from arcuate.assets.registry.samples import Sample
+from arcuate.ml.field.data import Pairs
+from arcuate.ml.geometry import circle
+from arcuate.ml.stats import novelty
+from arcuate.ml.stats.estimates import Estimates
+
+
+def observed_fields(pairs: pa.Table) -> Estimates:
+    return {"pointwise": matrix(pairs["td_db"]), "md": np.asarray(pairs["md_db"])[:, None]}
+
+
+@dataclass
+class FieldSample(Sample):
+    rnfl_um: np.ndarray
+
+    def observed(self) -> Estimates:
+        return observed_fields(self.rows)
+
+    def described(self) -> np.ndarray:
+        return novelty.describe_profiles(self.rnfl_um)
+
+    def arrays(self, in_memory: bool = False) -> Pairs:
+        return Pairs(
+            rnfl_um=self.rnfl_um,
+            age_years=self.column("age_years"),
+            td_db=matrix(self.rows["td_db"]),
+            md_db=self.column("md_db"),
+        )
+
+    def content(self) -> list[np.ndarray]:
+        return list(vars(self.arrays()).values())
+
+
+def read_profiles(pairs: Table, chosen: np.ndarray) -> np.ndarray:
+    """The chosen pairs' profiles, read a row group at a time so that the others are never all in memory."""
+    file, rnfl_um = pq.ParquetFile(pairs.path), np.empty((int(chosen.sum()), circle.POINTS), np.float32)
+    seen = filled = 0
+    for group in range(file.num_row_groups):
+        wanted = chosen[seen : seen + file.metadata.row_group(group).num_rows]
+        if count := int(wanted.sum()):
+            rnfl_um[filled : filled + count] = matrix(file.read_row_group(group, ["rnfl_um"])["rnfl_um"])[wanted]
+        seen, filled = seen + len(wanted), filled + count
+    return rnfl_um

@@ -1,0 +1,90 @@
+"""Estimating fields from new scans, through the rules that training used."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arcuate.assets.cohort import anatomy, screening
+from arcuate.assets.core.schema import conform
+from arcuate.assets.core.store import with_columns
+from arcuate.assets.ingest.parsing.schemas import RAW
+from arcuate.assets.registry.prediction import UNLIKE_TRAINING_DATA, NewRecords, Prediction, with_intervals
+from arcuate.assets.registry.versions import Version
+from arcuate.assets.studies.field.study import FIELD
+from arcuate.ml.geometry import circle
+from arcuate.ml.stats import novelty
+
+OLDEST_AGE_YEARS = 90  # training's ages stop here
+
+
+def recognises(new: NewRecords) -> bool:
+    """Whether a table seems to be one of scans."""
+    return new.records["eye"].null_count < len(new.records)
+
+
+def score(new: NewRecords) -> Iterator[Prediction]:
+    found = [new.begin(new.path, record) for record in new.records.to_pylist()]
+    if not all(prediction.problem for prediction in found):
+        _estimate(new, found)
+    elif new.records["row"].null_count:  # the file as a whole is unreadable, which is said once
+        found = found[:1]
+    yield from found
+
+
+def _estimate(new: NewRecords, found: list[Prediction]) -> None:
+    version, net = new.champion()
+    needs, limits = version.metadata.task["input"], new.snapshot.settings.cohort
+    numbered = with_columns(conform(new.records, RAW["rnfl"]), row=pa.array(range(len(found))))
+    faults = screening.scan_rules(numbered, "rnfl", limits, needs).sort_by("row")["fault"].to_pylist()
+    rnfl_um, age_years = _profiles(new, version), _ages(new)
+    is_whole = ~np.isnan(rnfl_um).any(1)
+    rnfl_um = np.nan_to_num(rnfl_um)
+    estimates = with_intervals(version, FIELD.networks.predict(net, rnfl_um, age_years))
+    is_far = novelty.is_far(version.metadata.novelty, novelty.describe_profiles(rnfl_um))
+    for place, prediction in enumerate(found):
+        if not prediction.problem and not is_whole[place]:
+            prediction.problem = f"the scan lacks the {needs} that the model takes"
+        if prediction.problem:
+            continue
+        if faults[place]:
+            prediction.flags.append(faults[place])
+        if age_years[place] < limits.min_age_years:
+            prediction.flags.append("under_age")
+        if is_far[place]:
+            prediction.flags.append(UNLIKE_TRAINING_DATA)
+        prediction.model_version = version.id
+        prediction.md_db, prediction.td_db = estimates["md"][place][0], estimates["pointwise"][place]
+
+
+def _profiles(new: NewRecords, version: Version) -> np.ndarray:
+    """What the model takes of each scan; NaN where the scan lacks it."""
+    scans = new.records
+    if version.metadata.task["input"] == "sectors":
+        if version.metadata.format == 1:  # it learned from means that were all placed at the classic sectors
+            scans = with_columns(scans, sector_layout=pa.repeat("classic", len(scans)))
+        return anatomy.profiles_from_sectors(scans)
+    rnfl_um = np.full((len(scans), circle.POINTS), np.nan, np.float32)
+    stored = np.frombuffer(new.vectors, np.float32).reshape(-1, circle.POINTS)
+    rnfl_um[np.asarray(scans["slot"].is_valid())] = stored[np.asarray(scans["slot"].drop_null())]
+    return rnfl_um
+
+
+def _ages(new: NewRecords) -> np.ndarray:
+    """Whole years as training counts them: from the site's patients, else the record; NaN if neither says."""
+    scans, births = new.records, new.records["birth_date"]
+    if new.resolver and (known := new.known_births()):
+        places = pc.index_in(new.resolver.admit(scans)["patient_key"], known["patient_key"])
+        births = pc.coalesce(known["birth_date"].take(places), births)
+    ages = []
+    for day, born, given in zip(
+        scans["date"].to_pylist(), births.to_pylist(), scans["age_years"].to_pylist(), strict=True
+    ):
+        if day and born:
+            has_had_birthday = (day.month, day.day) >= (born.month, born.day)
+            ages.append(day.year - born.year if has_had_birthday else day.year - born.year - 1)
+        else:
+            ages.append(given)
+    years = np.floor(np.array(ages, float))
+    return np.where(years > screening.MAX_AGE_YEARS, np.nan, np.minimum(years, OLDEST_AGE_YEARS))

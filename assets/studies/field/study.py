@@ -1,0 +1,128 @@
+"""The field study, as shared code sees it.
+
+Datta S, Mariottoni EB, Dov D, Jammal AA, Carin L, Medeiros FA. RetiNerveNet: using recursive deep learning to
+estimate pointwise 24-2 visual field data based on retinal structure. paper.csv has the figures that it prints.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from arcuate.assets.core.settings import Settings
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.core.store import Table
+from arcuate.assets.core.study import Flow, PaperTable, Study
+from arcuate.assets.registry import samples
+from arcuate.assets.studies.field import tables as specs
+from arcuate.assets.studies.field.sample import FieldSample, read_profiles
+from arcuate.assets.studies.field.settings import RECIPES, FieldSettings
+from arcuate.ml.field.plan import FieldPlan, field_plan
+from arcuate.ml.geometry import circle, grid
+from arcuate.ml.stats.estimates import Estimates
+from arcuate.ml.stats.intervals import Scale
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from arcuate.assets.registry.training import Trainer
+    from arcuate.ml.training.fitted import Fitted
+
+
+class FieldStudy(Study):
+    name = "field"
+    title = "Visual field from RNFL"
+    paper = "Datta et al., RetiNerveNet"
+    paper_tables = {
+        1: PaperTable(
+            "The cohort by stage",
+            "Early is MD above −6 dB, moderate down to −12, and advanced −12 or worse. "
+            "An eye or patient counts in each stage where it has a pair, and once overall.",
+        ),
+        2: PaperTable(
+            "Pointwise error by stage",
+            "Mean absolute error in dB. In brackets, the standard error as the paper has it; "
+            "below, the 95% interval by patient.",
+        ),
+        3: PaperTable(
+            "Error by sector",
+            "Mean absolute error in dB: of the points within each sector, as in the paper, and of the sector's mean.",
+        ),
+        4: PaperTable(
+            "Pattern deviation explained",
+            "For each sector's mean pattern deviation: the squared correlation, and 1 − SSE/SST, "
+            "which also counts bias.",
+        ),
+    }
+    words = {
+        "retinervenet": "RetiNerveNet",
+        "retinervenet_ensemble": "RetiNerveNet ensemble",
+        "md": "MD",
+        "r²": "r²",
+        "retest_mae_db": "Between two fields, dB",
+        "floor_db": "Floor, dB",
+    }
+
+    settings_class = FieldSettings
+    pairing_settings = ("input", "window_days")
+
+    flows = (Flow("field_sap", id_column="sap_id"), Flow("field_rnfl", id_column="oct_id", ends_in_pairing=True))
+    pairs = specs.PAIRS
+    pair_dates = ("oct_date", "sap_date")
+    partner = "field"
+    sample_tables = ("field_pairs",)
+    predictions = (specs.PREDICTIONS,)
+    results = specs.RESULTS
+    needs = 'sap, and rnfl with profiles or with input = "sectors" under [field]'
+
+    recipes = RECIPES
+    headline_target = "pointwise"
+    subgroup_targets = ("pointwise", "md")
+    unit = "dB"
+    scale = Scale(stage_target="md", stage_bounds=grid.STAGE_BOUNDS_DB, lowest=-40)
+    input_feed = "rnfl"
+
+    def pairing_window(self, settings: Settings) -> str:
+        return f"{self.settings(settings).window_days} days"
+
+    def task(self, settings: Settings, pairs: pa.Table) -> dict[str, Any]:
+        return {"input": self.settings(settings).input}
+
+    def can_score(self, trained_for: dict[str, Any], task: dict[str, Any]) -> bool:
+        return True  # either input reaches the network as 768 values
+
+    def plan(self, settings: Settings) -> FieldPlan:
+        return field_plan(settings.profile, self.settings(settings).model_dump())
+
+    def load_sample(
+        self, site: Site, tables: Mapping[str, Table], choose: Callable[[pa.Table], np.ndarray]
+    ) -> FieldSample:
+        rows = samples.narrow(tables["field_pairs"])
+        chosen = choose(rows)
+        return FieldSample(rows.filter(chosen), read_profiles(tables["field_pairs"], chosen))
+
+    def fit(
+        self,
+        snapshot: SiteSnapshot,
+        names: Sequence[str],
+        train: FieldSample,
+        validation: FieldSample,
+        trainer: "Trainer",
+    ) -> dict[str, "Fitted"]:
+        return self.networks.fit(names, self.plan(snapshot.settings), train, validation, trainer)
+
+    def estimate(self, net: "nn.Module", sample: FieldSample) -> Estimates:
+        return self.networks.predict(net, sample.rnfl_um, sample.column("age_years"))
+
+    def signature(self, task: dict[str, Any]) -> tuple[dict[str, np.ndarray], list[str]]:
+        inputs = {"rnfl_um": np.full((3, circle.POINTS), 90, np.float32), "age_years": np.full(3, 60, np.float32)}
+        return inputs, ["td_db", "md_db"]
+
+    def takes_file(self, path: Path) -> bool:
+        return path.suffix.lower() == ".vol"
+
+
+FIELD = FieldStudy()

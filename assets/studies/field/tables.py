@@ -1,0 +1,127 @@
+"""The field study's tables."""
+
+from arcuate.assets.cohort import tables as cohort
+from arcuate.assets.core.schema import (
+    DATE,
+    EXPECTATIONS,
+    MODEL,
+    NOTE,
+    NUMBER,
+    PAIR_ID,
+    TEXT,
+    VERSION,
+    CheckSpec,
+    Column,
+    TableSpec,
+    vector,
+)
+from arcuate.assets.evaluation.tables import (
+    CHARACTERISTIC,
+    COUNTS,
+    PREDICTED_STAGE,
+    SUBGROUP,
+    each_qualified,
+    qualified,
+    shared_results,
+    summary,
+)
+from arcuate.ml.geometry import circle, grid
+
+_STAGES = [*grid.STAGES, "overall"]
+_SECTORS = list(grid.FIELD_SECTORS)
+
+RNFL = TableSpec(
+    "field_rnfl",
+    "Every RNFL scan, with the reason if the field study's rules exclude it.",
+    cohort.SCREENED_SCANS,
+    checks=(cohort.PROFILE_DIRECTION,),
+    queries=cohort.SCREENING_SCANS,
+)
+PAIRS = TableSpec(
+    "field_pairs",
+    "Each usable RNFL scan with the same eye's nearest reliable field, within `window_days`.",
+    (
+        *cohort.PAIR,
+        cohort.OCT_DATE,
+        Column("sap_date", DATE, "The day of the field", required=True),
+        *cohort.ABOUT_PAIR,
+        cohort.MD.but(required=True),
+        cohort.PSD,
+        *cohort.DERIVED,
+        Column("global_um", NUMBER, "Mean RNFL thickness", median_between=(30, 180)),
+        cohort.LAYOUT,
+        cohort.OCT_ID,
+        Column("sap_id", TEXT, "Identifies the field, which may serve several scans"),
+        cohort.CONTENT,
+        cohort.TD,
+        Column("rnfl_um", vector(circle.POINTS), "768 thicknesses, TSNIT for both eyes; in the Parquet file only"),
+    ),
+    checks=(
+        EXPECTATIONS,
+        CheckSpec(
+            "structure_function",
+            "The upper retina does not go against the lower field, as it would if either were upside down.",
+        ),
+    ),
+    queries=("field/pairs",),
+)
+PREDICTIONS = TableSpec(
+    "field_predictions",
+    "Each model's estimated fields for the test split, with 90% intervals.",
+    (
+        MODEL,
+        PAIR_ID,
+        cohort.TD.but(about="The 52 estimated total deviations"),
+        Column("md_db", NUMBER, "The estimated mean deviation"),
+        cohort.TD.but(name="td_low_db", about="Lower ends of the 90% prediction intervals"),
+        cohort.TD.but(name="td_high_db", about="Upper ends"),
+        Column("md_low_db", NUMBER, "Lower end of MD's 90% prediction interval"),
+        Column("md_high_db", NUMBER, "Upper end"),
+        PREDICTED_STAGE,
+        VERSION,
+    ),
+)
+RESULTS = (
+    *shared_results("field"),
+    summary(
+        "field_retest",
+        "The test patients' own test-retest variability.",
+        SUBGROUP,
+        Column("retest_mae_db", NUMBER, "Mean pointwise difference between two fields of one eye"),
+        *qualified(
+            "floor_db", "That over √2: roughly the MAE that one field's noise leaves to a perfect model", "low", "high"
+        ),
+        *COUNTS,
+        NOTE,
+    ),
+    summary(
+        "field_table_1",
+        "The cohort by stage of disease.",
+        CHARACTERISTIC,
+        *(Column(name, TEXT, f"Among pairs: {name}") for name in _STAGES),
+        NOTE,
+    ),
+    summary(
+        "field_table_2",
+        "Pointwise MAE by stage of disease.",
+        MODEL,
+        *each_qualified(_STAGES, "Pointwise MAE in dB: {}", "se", "low", "high"),
+        NOTE,
+    ),
+    summary(
+        "field_table_3",
+        "MAE by sector of the field, and of MD.",
+        MODEL,
+        Column("measure", TEXT, "pointwise, as in the paper; or sector mean, the error of the sector's mean"),
+        *each_qualified([*_SECTORS, "md"], "MAE in dB: {}", "se", "low", "high"),
+        NOTE,
+    ),
+    summary(
+        "field_table_4",
+        "R² of each sector's mean pattern deviation.",
+        MODEL,
+        Column("measure", TEXT, "r², or 1 - SSE/SST"),
+        *each_qualified(_SECTORS, "For mean pattern deviation: {}", "low", "high"),
+        NOTE,
+    ),
+)

@@ -1,0 +1,53 @@
+"""The photo study's assets, from screened scans to results."""
+
+import dagster as dg
+
+from arcuate.assets.cohort import screening
+from arcuate.assets.cohort.assets import RULES
+from arcuate.assets.core import sources
+from arcuate.assets.core.store import Built, Table
+from arcuate.assets.core.wiring.resource import SiteResource
+from arcuate.assets.core.wiring.tables import reuse_if_current, table, tables
+from arcuate.assets.evaluation import results, scoring
+from arcuate.assets.registry.assets import model_assets
+from arcuate.assets.studies.photo import pairs
+from arcuate.assets.studies.photo import tables as specs
+from arcuate.assets.studies.photo.study import PHOTO
+
+PAIRING = sources.pairing(PHOTO)
+
+
+@dg.asset(**table(specs.SCANS, group="cohort", reads=[*RULES, PAIRING]))
+@reuse_if_current
+def photo_scans(raw_mrw: Table, raw_rnfl: Table, people: Table, site: SiteResource) -> Built:
+    feed = PHOTO.settings(site.settings).target
+    return screening.screen_scans(site.snapshot, feed, raw_mrw if feed == "mrw" else raw_rnfl, people, needs="targets")
+
+
+@dg.asset(**table(specs.PAIRS, group="pairs", reads=[PAIRING]))
+@reuse_if_current
+def photo_pairs(
+    photo_images: Table, photo_scans: Table, photo_sap: Table, eye_diagnoses: Table, normals: Table, site: SiteResource
+) -> Built:
+    return pairs.pair_photographs_with_scans(
+        site.snapshot, photo_images, photo_scans, photo_sap, eye_diagnoses, normals
+    )
+
+
+models = model_assets(PHOTO)
+
+
+@dg.multi_asset(
+    **tables("photo_predictions", PHOTO.predictions, group="photo", takes=scoring.inputs_of(PHOTO), kind="pytorch")
+)
+@reuse_if_current
+def photo_predictions(site: SiteResource, **inputs: Table) -> dict[str, Built]:
+    return PHOTO.part("results").predictions(site.snapshot, inputs)
+
+
+@dg.multi_asset(
+    **tables("photo_results", specs.RESULTS, group="photo", reads=[sources.EVALUATION], takes=results.inputs_of(PHOTO))
+)
+@reuse_if_current
+def photo_results(site: SiteResource, **inputs: Table) -> dict[str, Built]:
+    return PHOTO.part("results").results(site.snapshot, inputs)

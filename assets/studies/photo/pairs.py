@@ -1,0 +1,47 @@
+"""Pairing photographs with scans, and each pair with a field if it has one."""
+
+import numpy as np
+import pyarrow as pa
+
+from arcuate.assets.cohort.across_studies import facts_of_pairs
+from arcuate.assets.cohort.deviations import field_values, mean_deviation, read_normals
+from arcuate.assets.core.duck import query
+from arcuate.assets.core.expectations import expect
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.core.store import Built, Table, vectors, with_columns
+from arcuate.assets.ingest.cache.points import fetch
+from arcuate.assets.studies.photo import tables
+from arcuate.assets.studies.photo.study import PHOTO
+from arcuate.ml.geometry import circle
+
+
+def pair_photographs_with_scans(
+    snapshot: SiteSnapshot, images: Table, scans: Table, fields: Table, diagnoses: Table, normals: Table
+) -> Built:
+    pairs = query(
+        "photo/pairs",
+        photo_images=images,
+        photo_scans=scans,
+        photo_sap=fields,
+        eye_diagnoses=diagnoses,
+        window_months=PHOTO.settings(snapshot.settings).window_months,
+    )
+    pairs = _in_one_layout(snapshot, pairs)
+    td_db, sens_db, _ = field_values(snapshot, pairs, read_normals(normals))
+    pairs = with_columns(pairs, md_db=mean_deviation(pairs, td_db), td_db=vectors(td_db), sens_db=vectors(sens_db))
+    return Built(pairs, checks=[expect(pairs, tables.PAIRS.schema)], facts=facts_of_pairs(pairs))
+
+
+def _in_one_layout(snapshot: SiteSnapshot, pairs: pa.Table) -> pa.Table:
+    """The pairs, with the profile of each scan that has other sector bounds averaged again within the study's."""
+    is_other = np.asarray(pairs["needs_averaging"], bool)
+    if not is_other.any():
+        return pairs
+    others = pairs.filter(is_other)
+    means = circle.sector_means(fetch(snapshot.site, "rnfl", others, "rnfl_"), others["sector_layout"][0].as_py())
+    columns = {}
+    for name in circle.SECTORS:
+        values = np.asarray(pairs[f"{name}_um"], float).copy()
+        values[is_other] = np.where(np.isnan(values[is_other]), np.nan, means[name])
+        columns[f"{name}_um"] = pa.array(values, from_pandas=True)
+    return with_columns(pairs, **columns)

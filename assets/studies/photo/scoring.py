@@ -1,0 +1,69 @@
+"""Estimating thickness from new photographs, given as files or listed in a table."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.ingest import photographs
+from arcuate.assets.ingest.readers import pixels
+from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
+from arcuate.assets.ingest.readers.views import views_of
+from arcuate.assets.ingest.sources.files import is_image, is_table, listed_path
+from arcuate.assets.registry.prediction import UNLIKE_TRAINING_DATA, NewRecords, Prediction, with_intervals
+from arcuate.assets.studies.photo.study import PHOTO
+from arcuate.ml.stats import novelty
+
+
+def recognises(new: NewRecords) -> bool:
+    """Whether a table seems to list photographs."""
+    return new.records["image"].null_count < len(new.records)
+
+
+def score(new: NewRecords) -> Iterator[Prediction]:
+    if is_table(new.path.name):
+        yield from (_listed(new, record) for record in new.records.to_pylist())
+        return
+    record = new.records.to_pylist()[0]
+    if is_image(new.path.name) or new.parsed.accounts[new.path.name].kind == "DICOM":
+        record["problem"] = None  # an image needs no patient or date to be scored
+    yield _estimate(new, new.path, record | {"eye": record["eye"] or new.eye})
+
+
+def _listed(new: NewRecords, record: dict[str, Any]) -> Prediction:
+    path = Path(listed_path(str(new.path), record["image"] or new.path.name))
+    if record["image"] and not is_image(path.name):
+        for tags in new.parse(path).records.to_pylist()[:1]:
+            record = photographs.overruled(record, tags)
+    return _estimate(new, path, record)
+
+
+def _estimate(new: NewRecords, path: Path, record: dict[str, Any]) -> Prediction:
+    found = new.begin(path, record)
+    if found.problem:
+        return found
+    try:
+        image = pixels.read_image(path)
+        views = views_of(
+            image, new.snapshot.settings.exports.photos.stereo if record["stereo"] is None else record["stereo"]
+        )
+    except (Unreadable, pixels.NotColour) as problem:
+        found.problem = str(problem)
+        return found
+    except NeedsSetting as need:
+        raise ArcuateError(f"{path}: {need}") from None
+    version, net = new.champion()
+    is_left = {"OD": [False], "OS": [True]}.get(found.eye or "", [False, True])  # unknown: the mean of both
+    by_view = PHOTO.networks.predict(net, np.concatenate([views] * len(is_left)), np.repeat(is_left, len(views)))
+    means = dict(zip(version.metadata.task["targets"], by_view.mean(0)[:, None, None], strict=True))
+    if record["is_colour"] is False or found.eye == "OU" or pixels.is_monochrome(image):
+        found.flags.append("photo_type")
+    if found.eye is None:
+        found.flags.append("eye_unknown")
+    if novelty.is_far(version.metadata.novelty, novelty.describe_views(views)).any():
+        found.flags.append(UNLIKE_TRAINING_DATA)
+    found.model_version = version.id
+    found.thickness_um = {target: values[0][0] for target, values in with_intervals(version, means).items()}
+    return found

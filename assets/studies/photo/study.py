@@ -1,0 +1,169 @@
+"""The photo study, as shared code sees it.
+
+Thompson AC, Jammal AA, Medeiros FA. Am J Ophthalmol 2019;201:9. paper.csv has the figures that it prints.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arcuate.assets.core.files import file_fingerprint
+from arcuate.assets.core.settings import Settings
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.snapshot import SiteSnapshot
+from arcuate.assets.core.store import Table
+from arcuate.assets.core.study import Flow, PaperTable, Study
+from arcuate.assets.ingest.cache.views import Views
+from arcuate.assets.ingest.readers.views import VIEW_PX
+from arcuate.assets.studies.photo import tables as specs
+from arcuate.assets.studies.photo.sample import PhotoSample, targets_of
+from arcuate.assets.studies.photo.settings import RECIPES, PhotoSettings
+from arcuate.ml.photo.plan import PhotoPlan, photo_plan
+from arcuate.ml.stats.estimates import Estimates
+from arcuate.ml.stats.intervals import Scale
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from arcuate.assets.registry.training import Trainer
+    from arcuate.ml.training.fitted import Fitted
+
+
+class PhotoStudy(Study):
+    name = "photo"
+    title = "Thickness from disc photographs"
+    paper = "Thompson, Jammal and Medeiros, Am J Ophthalmol 2019"
+    paper_tables = {
+        1: PaperTable(
+            "The samples by diagnosis",
+            "Diagnoses are a proxy from codes and fields, not from examination, unless a clinician's label was given.",
+            label_columns=2,
+        ),
+        2: PaperTable(
+            "Estimated against measured",
+            "Each view of a stereo photograph is scored alone. Means are given ± SD; "
+            "p-values are by GEE, clustered by patient.",
+        ),
+        3: PaperTable("Structure against function", "Correlation with the nearest reliable field, with 95% intervals."),
+        4: PaperTable(
+            "Telling glaucoma from normal",
+            "Area under the ROC curve, and sensitivity at 95% specificity, with 95% intervals.",
+        ),
+    }
+    words = {
+        "resnet34": "ResNet34",
+        "t": "Temporal",
+        "ts": "Temporal superior",
+        "ns": "Nasal superior",
+        "n": "Nasal",
+        "ni": "Nasal inferior",
+        "ti": "Temporal inferior",
+        "s": "Superior",
+        "i": "Inferior",
+        "predicted_um": "Estimated, µm",
+        "observed_um": "Measured, µm",
+        "mae_um": "MAE, µm",
+        "p_difference": "p, means",
+        "p_correlation": "p, correlation",
+        "r": "r",
+        "r2": "R²",
+        "r_predicted": "r, estimated",
+        "r_observed": "r, measured",
+        "auc_predicted": "AUC, estimated",
+        "auc_observed": "AUC, measured",
+        "sensitivity_predicted": "Sensitivity, estimated",
+        "sensitivity_observed": "Sensitivity, measured",
+    }
+
+    settings_class = PhotoSettings
+    pairing_settings = ("target", "window_months")
+
+    flows = (
+        Flow("photo_sap"),
+        Flow("photo_scans", id_column="oct_id"),
+        Flow("photo_images", id_column="photo_id", ends_in_pairing=True),
+    )
+    pairs = specs.PAIRS
+    pair_dates = ("oct_date", "photo_date")
+    partner = "scan"
+    sample_tables = ("photo_pairs", "photo_images")
+    predictions = (specs.PREDICTIONS, specs.VIEW_PREDICTIONS)
+    results = specs.RESULTS
+    shows_patients = True
+    needs = 'photos, and mrw or else rnfl with target = "rnfl" under [photo]'
+
+    recipes = RECIPES
+    headline_target = "global"
+    subgroup_targets = ("global",)
+    unit = "µm"
+    scale = Scale(stage_target="global", stage_bounds=None, lowest=0)
+    input_feed = "photos"
+
+    def pairing_window(self, settings: Settings) -> str:
+        return f"{self.settings(settings).window_months} months"
+
+    def task(self, settings: Settings, pairs: pa.Table) -> dict[str, Any]:
+        return {"target": self.settings(settings).target, "targets": targets_of(pairs)}
+
+    def plan(self, settings: Settings) -> PhotoPlan:
+        return photo_plan(settings.profile, self.settings(settings).model_dump())
+
+    def _weights_folder(self, snapshot: SiteSnapshot) -> Path | None:
+        given = self.settings(snapshot.settings).weights_folder
+        return snapshot.site.root / Path(given).expanduser() if given else None
+
+    def _pretrained_files(self, snapshot: SiteSnapshot) -> list[Path]:
+        folder = self._weights_folder(snapshot)
+        return sorted(folder.rglob("*.safetensors")) if folder else []
+
+    def training_files(self, snapshot: SiteSnapshot) -> list[Path]:
+        return [*super().training_files(snapshot), *self._pretrained_files(snapshot)]
+
+    def pretrained_checksums(self, snapshot: SiteSnapshot) -> list[str]:
+        return [file_fingerprint(path) for path in self._pretrained_files(snapshot)]
+
+    def load_sample(
+        self, site: Site, tables: Mapping[str, Table], choose: Callable[[pa.Table], np.ndarray]
+    ) -> PhotoSample:
+        pairs = tables["photo_pairs"].read()
+        rows = pairs.filter(choose(pairs))
+        usable = (
+            tables["photo_images"].read(["record_id", "views", "exclusion"]).filter(pc.field("exclusion").is_null())
+        )
+        names = usable["views"].take(pc.index_in(rows["photo_id"], usable["record_id"]))
+        return PhotoSample(rows, Views(site, names.to_pylist()), targets_of(pairs))
+
+    def fit(
+        self,
+        snapshot: SiteSnapshot,
+        names: Sequence[str],
+        train: PhotoSample,
+        validation: PhotoSample,
+        trainer: "Trainer",
+    ) -> dict[str, "Fitted"]:
+        is_remote = bool(snapshot.settings.cluster.scheduler)  # a worker there cannot read this site's cache
+        return self.networks.fit(
+            names,
+            self.plan(snapshot.settings),
+            train.arrays(in_memory=is_remote),
+            validation.arrays(in_memory=is_remote),
+            targets=train.targets,
+            weights_folder=self._weights_folder(snapshot),
+            trainer=trainer,
+        )
+
+    def estimate(self, net: "nn.Module", sample: PhotoSample) -> Estimates:
+        return sample.averaged(self.networks.predict(net, sample.views, sample.is_left))
+
+    def signature(self, task: dict[str, Any]) -> tuple[dict[str, np.ndarray], list[str]]:
+        return {"views": np.zeros((3, VIEW_PX, VIEW_PX, 3), np.uint8), "is_left": np.zeros(3, bool)}, ["thickness_um"]
+
+    def takes_file(self, path: Path) -> bool:
+        return True  # DICOM files often have no suffix, so its reader says what is not a photograph
+
+
+PHOTO = PhotoStudy()

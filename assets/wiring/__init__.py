@@ -1,1 +1,0 @@
-"""The only package under assets/ that imports Dagster."""

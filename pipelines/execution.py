@@ -1,0 +1,77 @@
+"""Executing a job in this process, so that Dagster's UI shows it as one of its own. Importing this loads Dagster."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stderr
+from functools import cache
+from typing import Any, TextIO
+
+import dagster as dg
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.execution.api import create_execution_plan, execute_run_iterator
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
+
+from arcuate.assets.core.errors import make_safe, terminal
+from arcuate.assets.core.site import Site
+from arcuate.pipelines import jobs
+from arcuate.pipelines.scaffold import LOCATION
+
+REPOSITORY = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(LOCATION), "__repository__")
+
+
+class _QuieterStderr:
+    """Drops what Dagster prints for each event that a full disk loses. It raises the error too, which is explained."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        if text.startswith("Exception while writing logger call to event log") and "disk" in text:
+            return len(text)
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def open_history(site: Site) -> dg.DagsterInstance:
+    return dg.DagsterInstance.from_config(str(site.dagster_home))
+
+
+@cache
+def _job(name: str, tables: tuple[str, ...]) -> dg.JobDefinition:
+    job = jobs.graph(jobs.ArcuateSite()).resolve_job_def(name)
+    return job.get_subset(asset_selection={dg.AssetKey(table) for table in tables}) if tables else job
+
+
+def execute(
+    site: Site, job_name: str, instance: dg.DagsterInstance, tables: Sequence[str] = (), **options: Any
+) -> bool:
+    """Whether a job, or these `tables` of it, succeeded. `options` configure the site resource.
+
+    Dagster's `execute_in_process` records no origin, without which a run is off the timeline and cannot be re-executed.
+    """
+    job = _job(job_name, tuple(tables))
+    config = {
+        "resources": {"site": {"config": {"path": str(site.root), **options}}},
+        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+    }
+    run = instance.create_run_for_job(
+        job,
+        execution_plan=create_execution_plan(job, config),
+        run_config=config,
+        tags={"dagster/code_location": LOCATION},
+        asset_selection=job.asset_selection,
+        remote_job_origin=RemoteJobOrigin(REPOSITORY, job_name),
+    )
+    with redirect_stderr(_QuieterStderr(sys.stderr)):
+        events = list(execute_run_iterator(InMemoryJob(job), run, instance))
+    _explain_dagsters_own_failures(site, events)
+    return any(event.is_job_success for event in events)
+
+
+def _explain_dagsters_own_failures(site: Site, events: list[dg.DagsterEvent]) -> None:
+    """Assets explain their own errors. Dagster can fail one too, as when the disk is full while it records an event."""
+    for error in (event.step_failure_data.error for event in events if event.is_step_failure):
+        if error and error.cls_name not in ("Failure", "DagsterAssetCheckFailedError"):
+            terminal.error("%s", make_safe(RuntimeError(error.to_string()), site.logs, "recording the run"))

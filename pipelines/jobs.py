@@ -1,0 +1,62 @@
+"""The asset graph and its jobs. It is the same for every site."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import ClassVar
+
+import dagster as dg
+
+from arcuate.assets.cohort import assets as cohort
+from arcuate.assets.core.site import Site
+from arcuate.assets.core.study import Study
+from arcuate.assets.core.wiring.io_manager import IO_MANAGER_KEY, table_io_manager
+from arcuate.assets.core.wiring.metadata import with_code_references
+from arcuate.assets.core.wiring.resource import SiteResource
+from arcuate.assets.core.wiring.sources import source_assets
+from arcuate.assets.ingest import assets as ingest
+from arcuate.assets.publish.assets import publications
+from arcuate.assets.studies import STUDIES
+from arcuate.pipelines import upgrade
+
+COHORT_GROUPS = ("ingest", "cohort", "pairs")
+
+
+class ArcuateSite(SiteResource):
+    """The site that a run works on. Runs on one site queue for it, however they were started."""
+
+    studies: ClassVar[Sequence[Study]] = STUDIES
+
+    def prepare(self, site: Site) -> None:
+        upgrade.make_ready(site)
+
+
+@cache
+def table_assets() -> list[dg.AssetsDefinition]:
+    modules = [ingest, cohort, *(study.part("assets") for study in STUDIES)]
+    found = [*dg.load_assets_from_modules(modules), *cohort.totals(STUDIES), *publications(STUDIES)]
+    return [with_code_references(asset) for asset in found if isinstance(asset, dg.AssetsDefinition)]
+
+
+def tables_in(*groups: str) -> list[str]:
+    """Named one by one, as another project may use the same names for its groups."""
+    return [spec.key.to_user_string() for asset in table_assets() for spec in asset.specs if spec.group_name in groups]
+
+
+def _job(name: str, description: str, studies: Sequence[Study]) -> "dg.UnresolvedAssetJobDefinition":
+    selection = tables_in(*COHORT_GROUPS, "publish", *(study.name for study in studies))
+    selection += [study.table_name("drift") for study in STUDIES]
+    # Parallel work lives inside the assets: a process for each would take longer to start than most take to run.
+    return dg.define_asset_job(name, selection, description=description, executor_def=dg.in_process_executor)
+
+
+MAIN = _job("main", "Everything: exports in, trained models and metric tables out.", STUDIES)
+COHORT = _job("cohort", "Every study's pairs and splits, published beside the last metrics.", ())
+BY_STUDY = [_job(study.name, f"The cohort, then the {study.name} study.", [study]) for study in STUDIES]
+
+
+def graph(site: ArcuateSite) -> dg.Definitions:
+    return dg.Definitions(
+        assets=[*source_assets(STUDIES), *table_assets()],
+        jobs=[MAIN, COHORT, *BY_STUDY],
+        resources={"site": site, IO_MANAGER_KEY: table_io_manager},
+    )
