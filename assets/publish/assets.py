@@ -25,7 +25,7 @@ def publications(studies: Sequence[Study]) -> list[dg.AssetsDefinition]:
     results = [spec.name for study in studies for spec in specs.of_study(study)]
     results += [name for study in studies for name in (study.table_name("drift"), sources.training(study))]
 
-    @dg.asset(**table(specs.COHORT_PUBLICATION, group="publish", reads=shown_settings, takes=cohort))
+    @dg.asset(**table(specs.COHORT_PUBLICATION, group="publish_cohort", reads=shown_settings, takes=cohort))
     @reuse_if_current
     def publish_cohort(site: SiteResource, **inputs: Table) -> Built:
         return publication.publish_cohort(site.snapshot)

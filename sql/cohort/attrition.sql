@@ -1,19 +1,19 @@
 -- One feed's records through the rules, in order. Each step takes what the last one left.
 WITH steps AS (SELECT unnest($reasons) AS reason, generate_subscripts($reasons, 1) AS step),
 fates AS (
-    SELECT patient_key, eye, coalesce(steps.step, len($reasons) + 1) AS leaves_at
+    SELECT record_id, patient_key, eye, coalesce(steps.step, len($reasons) + 1) AS leaves_at
     FROM records
     LEFT JOIN steps
         ON steps.reason = coalesce(exclusion, CASE WHEN record_id NOT IN (FROM paired) THEN 'unpaired' END)
 ),
 by_eye AS (SELECT patient_key, eye, max(leaves_at) AS leaves_at FROM fates WHERE eye IS NOT NULL GROUP BY ALL),
 leaving AS (
-    SELECT leaves_at, count(*) AS records, 0 AS eyes, 0 AS patients FROM fates GROUP BY leaves_at
+    SELECT leaves_at, count(record_id) AS records, 0 AS eyes, 0 AS patients FROM fates GROUP BY leaves_at
     UNION ALL
-    SELECT leaves_at, 0, count(*), 0 FROM by_eye GROUP BY leaves_at
+    SELECT leaves_at, 0, count(eye), 0 FROM by_eye GROUP BY leaves_at
     UNION ALL
-    SELECT leaves_at, 0, 0, count(*)
-    FROM (SELECT max(leaves_at) AS leaves_at FROM by_eye GROUP BY patient_key) GROUP BY leaves_at
+    SELECT leaves_at, 0, 0, count(patient_key)
+    FROM (SELECT patient_key, max(leaves_at) AS leaves_at FROM by_eye GROUP BY patient_key) GROUP BY leaves_at
 )
 SELECT
     $study AS study,

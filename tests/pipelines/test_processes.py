@@ -15,9 +15,9 @@ from itertools import pairwise
 import dagster as dg
 import numpy as np
 import pytest
-from arcuate.assets.publish.defs import STEPS
 from playwright.sync_api import sync_playwright
 
+from arcuate.pipelines import jobs
 from tests.pipelines.test_dagster import instance_of
 from tests.support import (
     BIN,
@@ -103,7 +103,11 @@ def test_the_ui_shows_the_lineage_and_the_command_lines_run_and_can_materialize(
             (run,) = instance.get_runs()
             page.goto(f"http://127.0.0.1:{port}/locations/arcuate/jobs/main/runs")
             page.get_by_text(run.run_id[:8]).first.wait_for()
-            groups = {"exports", "settings", *(step.group for step in STEPS)}
+            groups = {
+                "exports",
+                "settings",
+                *(spec.group_name for asset in jobs.table_assets() for spec in asset.specs),
+            }
             page.goto(f"http://127.0.0.1:{port}/asset-groups")
             for group in groups:
                 page.locator("foreignObject", has_text=group).first.wait_for(state="attached")
@@ -117,6 +121,21 @@ def test_the_ui_shows_the_lineage_and_the_command_lines_run_and_can_materialize(
             selector = 'repositoryLocationName: "arcuate", repositoryName: "__repository__", jobName: "cohort"'
             ask(port, f"mutation {{launchRun(executionParams: {{selector: {{{selector}}}}}) {{__typename}}}}")
             until(lambda: [run.status for run in instance.get_runs()] == [dg.DagsterRunStatus.SUCCESS] * 2)
+
+            page.goto(f"http://127.0.0.1:{port}/overview/activity/timeline")
+            page.get_by_role("link", name="main").first.wait_for()
+            again = f'reexecutionParams: {{parentRunId: "{run.run_id}", strategy: ALL_STEPS}}'
+            reply = ask(port, f"mutation {{launchRunReexecution({again}) {{__typename}}}}")
+            assert reply == {"launchRunReexecution": {"__typename": "LaunchRunSuccess"}}
+            until(lambda: [run.status for run in instance.get_runs()] == [dg.DagsterRunStatus.SUCCESS] * 3)
+
+            (trained / "exports/rnfl/more.csv").write_text("patient_id,eye,date\nA77001,OX,2020-01-01\n")
+            cli("run", trained, ok=False)
+            page.goto(f"http://127.0.0.1:{port}/runs/{instance.get_runs()[0].run_id}")
+            reason = page.get_by_text("Check readable of raw_rnfl failed").first
+            assert reason.bounding_box()["y"] < 150 and "A77001" not in page.content()
+            if shot := os.environ.get("SHOT"):
+                page.screenshot(path=shot)
         ui.terminate()
         assert ui.wait(60) == 0 and not ask(port, "{version}")
 
@@ -341,6 +360,8 @@ def test_installed_outside_the_checkout(tmp_path, source):
         [tmp_path / "venv/bin/pip", "install", "--quiet", "--no-deps", "--ignore-installed", target], check=True
     )
     shutil.rmtree(tmp_path / "clone")
+    ours = {path.name.partition("-")[0] for path in packages.iterdir()}
+    assert "arcuate" in ours and not ours & {"assets", "ml", "pipelines", "sql", "tests", "benchmarks"}
     (tmp_path / "site").mkdir()
     configure(tmp_path / "site", field=LINEAR)
     done = subprocess.run([tmp_path / "venv/bin/arcuate", "demo", "site"], cwd=tmp_path, capture_output=True, text=True)

@@ -1,6 +1,7 @@
 """A site made by the released commit's own code, opened by this one."""
 
 import io
+import json
 import os
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 
 from tests import formats
 from tests.ingest.test_formats import full_field
-from tests.support import ROOT, cli, picture, published, scan_row, write_csv
+from tests.support import ROOT, cli, configure, picture, published, read_csv, scan_row, sql, write_csv
 
 pytestmark = pytest.mark.slow
 RELEASE = "eb64904"
@@ -77,3 +78,55 @@ def test_a_list_cut_at_the_upgrade_is_noticed(released, edge, name):
     released("run", edge, "--only", "cohort")
     write_csv(edge / f"private/{name}.csv", entries[:1])
     assert "--accept-shrink" in cli("run", edge, "--only", "cohort", ok=False)
+
+
+def everything_kept(site):
+    """What a user has stored, in a form that does not depend on the format."""
+    ledgers = {
+        path.parent.name: json.loads(path.read_text()) for path in site.glob("warehouse/models/*/champions.json")
+    }
+    return {
+        "key": (site / "private/pseudonym.key").read_bytes(),
+        "splits": published(site, "splits"),
+        "ids": [ids(site, study) for study in ("field", "photo")],
+        "champions": {study: ledger["line"] for study, ledger in ledgers.items()},
+        "weights": {path.parent.name: path.read_bytes() for path in site.glob("warehouse/models/*/*/*.safetensors")},
+        "decisions": sql(site, "SELECT study, decided_at, challenger, promoted, reason FROM promotions"),
+        "history": published(site, "metrics_history"),
+        "estimates": [published(site, f"{study}_predictions") for study in ("field", "photo")],
+        "metrics": [published(site, f"{study}_metrics") for study in ("field", "photo")],
+    }
+
+
+@pytest.mark.parametrize("takes", ["profile", "sectors"])
+def test_a_trained_site_opens_whole(released, tmp_path, takes):
+    site, models = tmp_path / "site", 'models = ["linear", "tuned"]'
+    released("simulate", site, "--patients", 120, "--photo-patients", 60 if takes == "profile" else 0)
+    configure(site, field=f'{models}\ninput = "{takes}"', photo='models = ["resnet34"]')
+    released("run", site)
+    (linear,) = (path.name for path in site.glob("warehouse/models/field/linear-*"))
+    released("models", site, "--promote", linear)
+    released("run", site)
+    new = [*site.glob("exports/rnfl/*.csv"), *sorted(site.glob("exports/photos/**/*.jpg"))[:3]]
+    released("predict", site, *new, "--out", tmp_path / "before.csv")
+    before, reports = everything_kept(site), {path.name for path in site.glob("reports/history/*")}
+
+    cli("predict", site, *new, "--out", tmp_path / "after.csv")  # before any run
+    estimates = read_csv(tmp_path / "before.csv")
+    assert read_csv(tmp_path / "after.csv") == estimates and estimates[0]["md_db"]
+    assert linear in cli("models", site)
+
+    cli("run", site, "--only", "cohort")
+    assert everything_kept(site) == before
+    assert reports < {path.name for path in site.glob("reports/history/*")}
+    assert "module_name: arcuate.definitions" in (site / "warehouse/dagster/workspace.yaml").read_text()
+    assert all((path.parent / "checksums.json").exists() for path in site.glob("warehouse/models/*/*/model.json"))
+
+    cli("run", site)
+    after = everything_kept(site)
+    assert after["history"][: len(before["history"])] == before["history"]
+    assert set(before["decisions"]) < set(after["decisions"])
+    assert sql(site, "SELECT bool_and(is_manual = (reason LIKE '%by hand')) FROM promotions") == [(True,)]
+    assert before["weights"][linear] in [
+        weights for name, weights in after["weights"].items() if name not in before["weights"]
+    ]

@@ -35,6 +35,11 @@ class TableType(dg.DagsterType):
         self.spec = spec
 
 
+def specs_of(op: dg.OpDefinition) -> list[TableSpec]:
+    """The tables that an asset's op makes."""
+    return [output.dagster_type.spec for output in op.output_defs if isinstance(output.dagster_type, TableType)]
+
+
 def _output_options(spec: TableSpec, group: str, kind: str) -> dict[str, Any]:
     return {
         "description": spec.description,
@@ -95,9 +100,7 @@ def reuse_if_current(build: Callable[..., Built | dict[str, Built]]) -> Callable
     @functools.wraps(build)
     def compute(**arguments: Any) -> Iterator[dg.MaterializeResult]:
         context, snapshot = dg.AssetExecutionContext.get(), arguments["site"].snapshot
-        outputs = (output.dagster_type for output in context.op_def.output_defs)
-        specs = [one.spec for one in outputs if isinstance(one, TableType)]
-        specs = [spec for spec in specs if dg.AssetKey(spec.name) in context.selected_asset_keys]
+        specs = [spec for spec in specs_of(context.op_def) if dg.AssetKey(spec.name) in context.selected_asset_keys]
         with _logging_to(context):
             try:
                 if why_stale(snapshot, [spec.name for spec in specs]):
