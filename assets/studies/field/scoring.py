@@ -7,9 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arcuate.assets.cohort import anatomy, screening
-from arcuate.assets.core.schema import conform
 from arcuate.assets.core.store import with_columns
-from arcuate.assets.ingest.parsing.schemas import RAW
 from arcuate.assets.registry.prediction import UNLIKE_TRAINING_DATA, NewRecords, Prediction, with_intervals
 from arcuate.assets.registry.versions import Version
 from arcuate.assets.studies.field.study import FIELD
@@ -36,7 +34,7 @@ def score(new: NewRecords) -> Iterator[Prediction]:
 def _estimate(new: NewRecords, found: list[Prediction]) -> None:
     version, net = new.champion()
     needs, limits = version.metadata.task["input"], new.snapshot.settings.cohort
-    numbered = with_columns(conform(new.records, RAW["rnfl"]), row=pa.array(range(len(found))))
+    numbered = with_columns(new.records, row=pa.array(range(len(found))))
     faults = screening.scan_rules(numbered, "rnfl", limits, needs).sort_by("row")["fault"].to_pylist()
     rnfl_um, age_years = _profiles(new, version), _ages(new)
     is_whole = ~np.isnan(rnfl_um).any(1)
