@@ -2,12 +2,11 @@
 
 import re
 
-from arcuate.assets.publish.defs import STEPS
-from arcuate.assets.publish.gathering import MERGED
-
-from arcuate.assets.publish.publication import COHORT_TABLES
+from arcuate.assets.publish.tables import published
+from arcuate.assets.studies import STUDIES
 from tests.support import ROOT, sql
 
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
 INTRODUCTION = """# Published tables
 
 Each is in `registry.duckdb` and at `warehouse/tables/NAME.parquet`. Those without patients' rows are also in
@@ -23,41 +22,39 @@ its standard error with points taken as independent; or `x_sd`, its standard dev
 """
 
 
-def published_specs():
-    specs = {name: spec for step in STEPS for name, spec in step.outputs.items()}
-    later = [name for step in STEPS if step.group in ("field", "photo", "publish") for name in step.outputs]
-    names = [*COHORT_TABLES, *(name for name in later if not name.endswith((*MERGED, "figures", "publication")))]
-    return {name: specs[name] for name in names} | {name: specs[f"field_{name}"] for name in MERGED}
+def columns_table(schema):
+    """A column that only qualifies another is left to the introduction."""
+    names = {column.name for column in schema}
+    qualifiers = {f"{name}_{ending}" for name in names for ending in ("low", "high", "se", "sd")}
+    rows = (f"| `{column.name}` | {column.about} |" for column in schema if column.name not in qualifiers)
+    return "\n".join(["| Column | Holds |", "|---|---|", *rows])
 
 
 def tables_page():
     parts, described = [INTRODUCTION], {}
-    for name, spec in published_specs().items():
-        names = [column.name for column in spec.schema]
-        own = [
-            c
-            for c in spec.schema
-            if not (re.search("_(low|high|se|sd)$", c.name) and c.name.rpartition("_")[0] in names)
-        ]
-        rows = "\n".join(
-            ["| Column | Holds |", "|---|---|", *(f"| `{column.name}` | {column.about} |" for column in own)]
-        )
-        first = described.setdefault(spec.schema, name)
-        parts.append(
-            f"## `{name}`\n\n{spec.about}\n\n{rows if first == name else f'Its columns are those of `{first}`.'}\n"
-        )
+    for spec in published(STUDIES):
+        first = described.setdefault(spec.schema, spec.name)
+        columns = columns_table(spec.schema) if first == spec.name else f"Its columns are those of `{first}`."
+        parts.append(f"## `{spec.name}`\n\n{spec.description}\n\n{columns}\n")
     return "\n".join(parts)
 
 
-def test_the_page_of_tables_is_current_and_complete(trained_once):
+def test_the_page_of_tables_is_current():
     assert (ROOT / "docs/tables.md").read_text() == tables_page()
-    assert set(published_specs()) == {name for (name,) in sql(trained_once, "SHOW TABLES")}
+
+
+def test_the_page_of_tables_is_complete(trained_once):
+    assert {spec.name for spec in published(STUDIES)} == {name for (name,) in sql(trained_once, "SHOW TABLES")}
 
 
 def test_every_link_leads_to_a_file():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    links = [page.parent / target for page in pages for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    links = [page.parent / target for page in PAGES for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     assert len(links) > 10 and not [link for link in links if not link.exists()]
+
+
+def test_every_path_in_the_code_that_is_named_exists():
+    paths = {path for page in PAGES for path in re.findall(r"`((?:assets|ml|pipelines|sql)/[^`]*)`", page.read_text())}
+    assert len(paths) > 10 and not [path for path in paths if not any(ROOT.glob(path.replace("NAME", "*")))]
 
 
 if __name__ == "__main__":
