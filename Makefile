@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
 
-.PHONY: install demo test test-slow lint bench bench-accuracy
+.PHONY: install demo test test-slow test-lowest lint bench bench-accuracy
 
 install: .venv/installed
 
@@ -19,6 +20,16 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+# Naming torch settles it first. Otherwise timm brings the newest torchvision, and that the newest torch.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct torch --editable ".[dask,onnx,vol]"
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) hypothesis openpyxl pytest pytest-xdist
+	$(LOWEST)/bin/python -c "import arcuate, pkgutil; [__import__(m.name) for m in pkgutil.walk_packages(arcuate.__path__, 'arcuate.')]"
+	$(LOWEST)/bin/arcuate --help > /dev/null
+	$(LOWEST)/bin/pytest tests/ingest tests/cohort/test_edge_registry.py tests/ml tests/models/test_prediction.py tests/publish
 
 lint: install
 	$(BIN)/ruff check .
