@@ -29,7 +29,7 @@ test-lowest:
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) hypothesis openpyxl pytest pytest-xdist
 	$(LOWEST)/bin/python -c "import arcuate, pkgutil; [__import__(m.name) for m in pkgutil.walk_packages(arcuate.__path__, 'arcuate.')]"
 	$(LOWEST)/bin/arcuate --help > /dev/null
-	$(LOWEST)/bin/pytest tests/ingest tests/cohort/test_edge_registry.py tests/ml tests/models/test_prediction.py tests/publish
+	$(LOWEST)/bin/pytest tests/ingest tests/cohort/test_edge_registry.py tests/ml tests/registry/test_prediction.py tests/publish
 
 lint: install
 	$(BIN)/ruff check .
