@@ -107,7 +107,7 @@ def test_a_trained_site_opens_whole(released, tmp_path, takes):
     (linear,) = (path.name for path in site.glob("warehouse/models/field/linear-*"))
     released("models", site, "--promote", linear)
     released("run", site)
-    new = [*site.glob("exports/rnfl/*.csv"), *sorted(site.glob("exports/photos/**/*.jpg"))[:3]]
+    new = [*site.glob("exports/rnfl/*.csv"), *site.glob("exports/photos/*.csv")]
     released("predict", site, *new, "--out", tmp_path / "before.csv")
     before, reports = everything_kept(site), {path.name for path in site.glob("reports/history/*")}
 
