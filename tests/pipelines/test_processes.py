@@ -129,7 +129,7 @@ def test_the_ui_shows_the_lineage_and_the_command_lines_run_and_can_materialize(
             assert reply == {"launchRunReexecution": {"__typename": "LaunchRunSuccess"}}
             until(lambda: [run.status for run in instance.get_runs()] == [dg.DagsterRunStatus.SUCCESS] * 3)
 
-            (trained / "exports/rnfl/more.csv").write_text("patient_id,eye,date\nA77001,OX,2020-01-01\n")
+            (trained / "exports/rnfl/more.csv").write_text("patient_id,eye,date\n" + "A77001,OX,2020-01-01\n" * 20)
             cli("run", trained, ok=False)
             page.goto(f"http://127.0.0.1:{port}/runs/{instance.get_runs()[0].run_id}")
             reason = page.get_by_text("Check readable of raw_rnfl failed").first

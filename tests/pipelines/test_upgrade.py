@@ -8,11 +8,12 @@ import subprocess
 import sys
 import tarfile
 
+import pandas as pd
 import pytest
 
 from tests import formats
 from tests.ingest.test_formats import full_field
-from tests.support import ROOT, cli, configure, picture, published, read_csv, scan_row, sql, write_csv
+from tests.support import ROOT, cli, configure, picture, published, scan_row, sql, write_csv
 
 pytestmark = pytest.mark.slow
 RELEASE = "eb64904"
@@ -112,8 +113,9 @@ def test_a_trained_site_opens_whole(released, tmp_path, takes):
     before, reports = everything_kept(site), {path.name for path in site.glob("reports/history/*")}
 
     cli("predict", site, *new, "--out", tmp_path / "after.csv")  # before any run
-    estimates = read_csv(tmp_path / "before.csv")
-    assert read_csv(tmp_path / "after.csv") == estimates and estimates[0]["md_db"]
+    estimates, now = (pd.read_csv(tmp_path / name) for name in ("before.csv", "after.csv"))
+    assert estimates["md_db"].notna().sum() > 100
+    pd.testing.assert_frame_equal(now, estimates, rtol=0, atol=0.0011)  # the file has three decimals
     assert linear in cli("models", site)
 
     cli("run", site, "--only", "cohort")
