@@ -36,10 +36,12 @@ def check(site: Site, accept_shrink: bool) -> bool:
             with suppress(Exception):  # the feed's asset meets the same error, and reports it
                 console.say("\n  ".join(_what_was_read(Feed.of(snapshot, feed))))
     terminal.addFilter(_without_pointer_to_check)
-    with dg.DagsterInstance.ephemeral() as instance:  # a trial is no part of the site's history
-        tables = jobs.tables_in(*jobs.COHORT_GROUPS)
-        is_sound = execution.execute(site, "cohort", instance, tables, accept_shrink=accept_shrink, is_trial=True)
-    terminal.removeFilter(_without_pointer_to_check)
+    try:
+        with dg.DagsterInstance.ephemeral() as instance:  # a trial is no part of the site's history
+            tables = jobs.tables_in(*jobs.COHORT_GROUPS)
+            is_sound = execution.execute(site, "cohort", instance, tables, accept_shrink=accept_shrink, is_trial=True)
+    finally:
+        terminal.removeFilter(_without_pointer_to_check)
     if is_sound:
         pairs = " and ".join(f"{store.require(site, study.pairs.name).rows:,} {study.name} pairs" for study in STUDIES)
         losses = heavy_losses(store.require(site, "attrition").read().to_pylist())

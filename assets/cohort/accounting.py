@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from arcuate.assets.cohort.reasons import REASONS
+from arcuate.assets.cohort.reasons import REASONS, USABLE
 from arcuate.assets.core import store
 from arcuate.assets.core.duck import query
 from arcuate.assets.core.snapshot import SiteSnapshot
@@ -13,6 +13,7 @@ from arcuate.assets.core.study import Flow, Study
 
 
 def attrition(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
+    """For each study and feed, how many records each rule takes in and leaves."""
     parts, faults = [], []
     for study in snapshot.studies:
         for flow in study.flows:
@@ -21,14 +22,14 @@ def attrition(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
             parts.append(steps)
             feed, read, left = records.facts["feed"], steps["records_in"][0].as_py(), steps["records_out"][-1].as_py()
             on_disk = store.require(snapshot.site, f"raw_{feed}").rows
-            used = pairs.rows if flow.ends_in_pairing else records.facts["counts"].get("usable", 0)
+            used = pairs.rows if flow.ends_in_pairing else records.facts["counts"].get(USABLE, 0)
             if (read, left) != (on_disk, used):
                 faults.append(
                     f"The {study.name} study's rules take {read:,} of {on_disk:,} {feed} records "
                     f"and leave {left:,}, but {used:,} are in use. Run the whole cohort again."
                 )
     message = " ".join(faults) or "Every record is in use or has a reason."
-    return Built(pa.concat_tables(parts), checks=[Check("conserved", not faults, message)])
+    return Built(pa.concat_tables(parts), checks=[Check("conserved", passed=not faults, message=message)])
 
 
 def _steps(study: Study, flow: Flow, records: Table, pairs: Table) -> pa.Table:

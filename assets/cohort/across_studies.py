@@ -18,6 +18,7 @@ def _counts_by_split(table: pa.Table) -> dict[str, int]:
 
 
 def facts_of_pairs(pairs: pa.Table) -> dict[str, int]:
+    """The counts that Dagster's UI shows for a study's pairs."""
     by_split = {f"{split}_pairs": count for split, count in _counts_by_split(pairs).items()}
     return {"patients": pc.count_distinct(pairs["patient_key"]).as_py(), **by_split}
 
@@ -28,17 +29,20 @@ def _all_pairs(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> pa.Table:
 
 
 def splits(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
+    """Each paired patient's split, over all studies."""
     table = query("cohort/splits", pairs=_all_pairs(snapshot, tables))
     return Built(table, checks=[one_split_each(table)], facts=_counts_by_split(table))
 
 
 def one_split_each(splits: pa.Table) -> Check:
+    """Fails if a patient is in two splits, which would leak test patients into training."""
     twice = len(splits) - pc.count_distinct(splits["patient_key"]).as_py()
     cure = " The studies' pairs were made under different settings. Run all again: arcuate run SITE" if twice else ""
-    return Check("one_split_each", not twice, f"{twice:,} patients are in two splits.{cure}")
+    return Check("one_split_each", passed=not twice, message=f"{twice:,} patients are in two splits.{cure}")
 
 
 def enrolment(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
+    """Each study's patients, counted by their characteristics."""
     return Built(query("cohort/enrolment", pairs=_all_pairs(snapshot, tables), people=tables["people"]))
 
 

@@ -18,8 +18,8 @@ MAX_PROFILES = 5000
 
 def _verdict(name: str, findings: list[str], faults: list[str], cure: str) -> Check:
     if faults:
-        return Check(name, False, f"{' '.join(faults)} {cure}")
-    return Check(name, True, " ".join(findings) or "Too few records to judge.")
+        return Check(name, passed=False, message=f"{' '.join(faults)} {cure}")
+    return Check(name, passed=True, message=" ".join(findings) or "Too few records to judge.")
 
 
 def blind_spot(fields: pa.Table, least: int) -> Check:

@@ -18,7 +18,7 @@ def recover_normals(snapshot: SiteSnapshot, sap: Table) -> Built:
     """The device's own normals where training patients reveal them, as databases differ by about 2 dB."""
     fields = sap.read(["exclusion", "split", "has_td", "has_sens", "part", "slot", "age_years", "content"])
     fields = fields.filter(fields["exclusion"].is_null())
-    lacking = len(fields) - (pc.sum(fields["has_td"]).as_py() or 0)
+    lacking = len(fields) - len(fields.filter(fields["has_td"]))
     both = fields.filter((pc.field("split") == "train") & pc.field("has_td") & pc.field("has_sens"))
     normals, source = grid.NORMALS, "the SUNY-IU normals"
     if lacking and len(both):

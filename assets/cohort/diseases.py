@@ -11,6 +11,7 @@ from arcuate.assets.ingest.checks.readable import is_too_many
 
 
 def code_groups(snapshot: SiteSnapshot, diagnoses: Table, procedures: Table) -> Built:
+    """Each patient who has a code that excludes them, with that code's group."""
     codes = lists.excluded_codes(snapshot)
     table = query("cohort/code_groups", raw_diagnoses=diagnoses, raw_procedures=procedures, codes=codes)
     check, notes = _systems_covered(snapshot, codes, {"diagnoses": diagnoses, "procedures": procedures})
@@ -19,7 +20,7 @@ def code_groups(snapshot: SiteSnapshot, diagnoses: Table, procedures: Table) -> 
             f"{unreadable:,} patients are out for a code that cannot be read, such as a bare 361 that a spreadsheet "
             "left of 361.00. Export codes as text; `arcuate check SITE` names the rows."
         )
-    return Built(table, [check], notes=notes)
+    return Built(table, checks=[check], notes=notes)
 
 
 def _systems_covered(snapshot: SiteSnapshot, codes: pa.Table, feeds: dict[str, Table]) -> tuple[Check, list[str]]:
@@ -40,10 +41,11 @@ def _systems_covered(snapshot: SiteSnapshot, codes: pa.Table, feeds: dict[str, T
             else:
                 notes.append(note)
     if not faults:
-        return Check("systems_covered", True, "The list of excluded codes covers the systems in use."), notes
+        message = "The list of excluded codes covers the systems in use."
+        return Check("systems_covered", passed=True, message=message), notes
     cure = (
         "An excluded disease could be missed. Export ICD and CPT codes, or add the system's codes to that list "
         "(`arcuate init SITE` writes it), with its name in a `system` column."
     )
     detail = "\n".join(f"{file}: most of its codes are of such a system." for file in dict.fromkeys(files))
-    return Check("systems_covered", False, " ".join([*faults, cure]), detail=detail), notes
+    return Check("systems_covered", passed=False, message=" ".join([*faults, cure]), detail=detail), notes

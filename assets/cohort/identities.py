@@ -84,5 +84,5 @@ def _coverage(snapshot: SiteSnapshot, diagnoses: Table, diagnosed: int, tested: 
             "It is probably keyed on another id. Export it with the devices' ids or add private/crosswalk.csv; "
             "if it is right, lower min_diagnosed_fraction under [exports]."
         )
-        return Check("diagnoses_cover_patients", False, f"{message} {cure}")
-    return Check("diagnoses_cover_patients", True, message)
+        return Check("diagnoses_cover_patients", passed=False, message=f"{message} {cure}")
+    return Check("diagnoses_cover_patients", passed=True, message=message)

@@ -64,6 +64,8 @@ def _entries(table: pa.Table, *names: str) -> list[tuple[str, ...]]:
 
 
 def manual_exclusions(snapshot: SiteSnapshot) -> pa.Table:
+    """The entries of private/excluded.csv, still with their source ids."""
+
     def values(text: TextColumns) -> dict[str, pa.Array]:
         return {
             "patient_id": text.patient_id(),
@@ -78,6 +80,8 @@ def manual_exclusions(snapshot: SiteSnapshot) -> pa.Table:
 
 
 def labels(snapshot: SiteSnapshot) -> pa.Table:
+    """The entries of private/labels.csv, still with their source ids."""
+
     def values(text: TextColumns) -> dict[str, pa.Array]:
         return {
             "patient_id": text.patient_id(),
@@ -96,6 +100,7 @@ def _sides(eye: str) -> tuple[str, ...]:
 
 
 def by_pseudonym(snapshot: SiteSnapshot, entries: pa.Table) -> pa.Table:
+    """A list's entries with pseudonyms in place of ids, and without the withdrawn."""
     resolver = IdentityResolver.of(snapshot)
     return resolver.admit(entries.filter(pc.invert(resolver.is_withdrawn(entries["patient_id"]))))
 

@@ -86,7 +86,7 @@ def field_direction(snapshot: SiteSnapshot, fields: pa.Table) -> Check:
     files = by_file.filter(pc.field("patient_key_count_distinct") >= least_patients)["file"].to_pylist()
     groups = {name: left.filter(pc.field("file") == name) for name in sorted(files)} | {"": left}
     if min(pc.count_distinct(side["patient_key"]).as_py() for side in (right, left)) < least_patients:
-        return Check("field_direction", True, "Too few records to judge.")
+        return Check("field_direction", passed=True, message="Too few records to judge.")
 
     right_db, mirrored = _deviations(snapshot, right), []
     for name, group in groups.items():
@@ -94,13 +94,18 @@ def field_direction(snapshot: SiteSnapshot, fields: pa.Table) -> Check:
         if seem_mirrored(right_db, _deviations(snapshot, some), np.asarray(some["patient_key"])):
             mirrored.append(name)
     if not mirrored:
-        return Check("field_direction", True, "The left eyes' fields fit the right eyes' as they stand.")
+        return Check("field_direction", passed=True, message="The left eyes' fields fit the right eyes' as they stand.")
     message = (
         "The left eyes' fields (OS) fit the right eyes' far better when mirrored, so they seem to be the wrong way "
         'round. If they are laid out as printed, set left_eyes = "as_seen" under [exports.sap]; if that is set, '
         'try "right_eye_format".'
     )
-    return Check("field_direction", False, message, detail="\n".join(f"{name}: mirrored." for name in mirrored if name))
+    return Check(
+        "field_direction",
+        passed=False,
+        message=message,
+        detail="\n".join(f"{name}: mirrored." for name in mirrored if name),
+    )
 
 
 def _deviations(snapshot: SiteSnapshot, fields: pa.Table) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The reasons for which a record is excluded, in the order that the rules apply them."""
 
+USABLE = "usable"  # stands beside the reasons in a screened table's counts
 SHARED_REASONS = {
     "unreadable": "Unreadable",
     "withdrawn": "Withdrawn",
@@ -56,4 +57,5 @@ def label_of(reason: str) -> str:
 
 
 def is_built_in(reason: str) -> bool:
-    return reason in _LABELS
+    """Whether Arcuate has this name for one of its own rules, or for the records that pass them all."""
+    return reason in _LABELS or reason == USABLE

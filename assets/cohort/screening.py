@@ -27,11 +27,13 @@ Needs = Literal["profile", "sectors", "targets"]  # what a study takes from a sc
 
 
 def sap_rules(raw: Table, limits: Cohort, strict: bool) -> pa.Table:
+    """The visual fields, each with the first of the feed's own rules that it breaks."""
     names = {"crop_30_2", "max_fixation_losses_percent", "max_false_positives_percent"}
     return query("cohort/sap_rules", raw_sap=raw, strict=strict, **limits.model_dump(include=names))
 
 
 def scan_rules(raw: Table | pa.Table, feed: str, limits: Cohort, needs: Needs) -> pa.Table:
+    """The OCT scans, each with the first of the feed's own rules that it breaks."""
     least_um, most_um = getattr(limits, f"plausible_{feed}_um")
     return query(
         "cohort/scan_rules",
@@ -45,6 +47,7 @@ def scan_rules(raw: Table | pa.Table, feed: str, limits: Cohort, needs: Needs) -
 
 
 def screen_scans(snapshot: SiteSnapshot, feed: str, raw: Table, people: Table, needs: Needs) -> Built:
+    """A feed of OCT scans through all the rules, with the check that left eyes run the right way."""
     screened = screen(snapshot, feed, scan_rules(raw, feed, snapshot.settings.cohort, needs), people)
     screened.checks.append(anatomy.profile_turn(snapshot, screened.data))
     return screened
@@ -65,7 +68,7 @@ def screen(snapshot: SiteSnapshot, feed: str, ruled: pa.Table, people: Table) ->
     )
     table = _with_own_rules(conform(table, _SCHEMAS[feed]), feed, snapshot.settings.cohort.rules)
     counts = Counter(
-        {item["values"] or "usable": item["counts"] for item in table["exclusion"].value_counts().to_pylist()}
+        {item["values"] or reasons.USABLE: item["counts"] for item in table["exclusion"].value_counts().to_pylist()}
     )
     notes = []
     if shared := counts["under_two_patients"]:

@@ -36,6 +36,7 @@ class Feed:
 
     @staticmethod
     def of(snapshot: SiteSnapshot, name: str) -> "Feed":
+        """The run's own, made once."""
         return snapshot.memo.setdefault(f"feed/{name}", (PhotosFeed if name == "photos" else Feed)(snapshot, name))
 
     @property
@@ -48,6 +49,7 @@ class Feed:
 
     @property
     def options(self) -> ParseOptions:
+        """How its files are parsed. A slip in its settings raises here."""
         has_patients = any(is_table(file.name) for file in self.snapshot.files["patients"])
         options = ParseOptions.of(self.name, self.snapshot.settings, has_patients)
         settings_check.require_sound(options)
@@ -138,7 +140,9 @@ def exported_ids(snapshot: SiteSnapshot) -> ExportedIds:
             has_patients = has_patients or (name == "patients" and len(parsed.records) > 0)
             birth_dates |= _birth_dates(records, resolver)
     tested, coded = (set().union(*(ids[name] for name in feeds)) for feeds in (TEST_FEEDS, CODE_FEEDS))
-    return ExportedIds(resolver, ids["patients"], tested, coded, birth_dates, marks)
+    return ExportedIds(
+        resolver, listed=ids["patients"], tested=tested, coded=coded, birth_dates=birth_dates, withdrawal_marks=marks
+    )
 
 
 def _birth_dates(records: pa.Table, resolver: IdentityResolver) -> dict[str, str]:

@@ -22,11 +22,13 @@ from arcuate.assets.ingest.parsing.schemas import RAW, TEST_FEEDS
 
 
 def require_exports(snapshot: SiteSnapshot) -> None:
+    """Stop on a site that has never had an export, and say where they go."""
     if not any(snapshot.files.values()) and not snapshot.last_publication:
         raise ArcuateError(f"There are no exports. Put them in the site's exports/, in the folders {', '.join(FEEDS)}.")
 
 
 def raw_table(snapshot: SiteSnapshot, name: str) -> Built:
+    """The feed's records with pseudonyms in place of ids, and the verdicts of its checks."""
     feed = Feed.of(snapshot, name)
     parsed = feed.read()
     counts = count(feed, parsed)

@@ -22,6 +22,8 @@ from arcuate.assets.ingest.sources.files import digest_of, require_unchanged
 
 @dataclass(frozen=True)
 class Entry:
+    """What the index knows of one export."""
+
     stamp: list[int]  # the file's size and times
     digest: str
     part: str
@@ -30,6 +32,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Cached:
+    """One feed's cache, as `refresh` left it."""
+
     entries: dict[str, Entry]  # by file name
     files: list[StoredFile]  # of their parts, named from the site's folder
 
@@ -121,6 +125,7 @@ def _sifted(
 
 
 def load(site: Site, feed: str, entries: dict[str, Entry]) -> ParsedFiles:
+    """These entries' records, read from their parts."""
     return joined(
         [ParsedFiles(parts.read(site, feed, part), accounts) for part, accounts in _by_part(entries).items()], feed
     )

@@ -63,10 +63,12 @@ def _parse(
 
 
 def files_of(site: Site, feed: str, part: str) -> list[StoredFile]:
+    """A part's two files, with their checksums as they stand now."""
     return [StoredFile.of(site.root, cache_folder(site, feed) / f"{part}{suffix}") for suffix in SUFFIXES]
 
 
 def read(site: Site, feed: str, part: str) -> pa.Table:
+    """A part's records. Those with points name this part, so that `points.fetch` can find them."""
     records = pq.ParquetFile(cache_folder(site, feed) / f"{part}.parquet").read()
     return _with_column(records, "part", pa.repeat(part, len(records))) if feed in STORED_VALUES else records
 

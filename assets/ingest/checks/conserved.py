@@ -28,10 +28,10 @@ def conserved(files: list[ExportFile], accounts: dict[str, FileAccount], raw: pa
             f"The records do not add up to what is on disk, in {len(faults):,} files. Delete private/cache and run "
             "again. If that does not mend it, look for a quote that is not closed, or export the file again."
         )
-        return Check("conserved", False, message, detail="\n".join(faults[:SHOWN]))
+        return Check("conserved", passed=False, message=message, detail="\n".join(faults[:SHOWN]))
     kept, passed_over = raw["set_aside"].null_count, sum(account.rows_passed_over for account in accounts.values())
     message = (
         f"{len(files):,} files add up: {kept:,} records are kept, {len(raw) - kept:,} are set aside, "
         f"and {passed_over:,} titles, headers and blank rows are passed over."
     )
-    return Check("conserved", True, message)
+    return Check("conserved", passed=True, message=message)

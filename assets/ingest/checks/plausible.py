@@ -13,15 +13,20 @@ BALANCE = (0.35, 0.65)
 
 
 def eye_balance(records: pa.Table) -> Check:
+    """Warns if the share of left eyes is far from a half."""
     share = pc.mean(pc.equal(records["eye"], "OS")).as_py() or 0.0
     passed = len(records) < MIN_RECORDS_FOR_BALANCE or BALANCE[0] <= share <= BALANCE[1]
     advice = "" if passed else " Check how the export fills its eye column."
     return Check(
-        "eye_balance", passed, f"{share:.0%} of {len(records):,} records are of left eyes.{advice}", blocking=False
+        "eye_balance",
+        passed=passed,
+        message=f"{share:.0%} of {len(records):,} records are of left eyes.{advice}",
+        blocking=False,
     )
 
 
 def since_last_publication(snapshot: SiteSnapshot, feed: str, records: int) -> list[Check]:
+    """Whether the feed has shrunk, changed size suddenly or gone quiet since the last publication."""
     last, limits = snapshot.last_publication, snapshot.settings
     before = last.records.get(feed, 0) if last else 0
     change = f"exports/{feed} went from {before:,} records to {records:,} when it last changed."
@@ -32,7 +37,12 @@ def since_last_publication(snapshot: SiteSnapshot, feed: str, records: int) -> l
     days = limits.automation.max_export_age_days
     age = f"exports/{feed} has had {'no' if is_old else 'a'} new file within {days} days."
     return [
-        Check("not_shrunk", not has_shrunk, change + cure if has_shrunk else change),
-        Check("steady_count", not is_sudden, change, blocking=False),
-        Check("fresh", not is_old, age if snapshot.files[feed] else f"exports/{feed} has no files.", blocking=False),
+        Check("not_shrunk", passed=not has_shrunk, message=change + cure if has_shrunk else change),
+        Check("steady_count", passed=not is_sudden, message=change, blocking=False),
+        Check(
+            "fresh",
+            passed=not is_old,
+            message=age if snapshot.files[feed] else f"exports/{feed} has no files.",
+            blocking=False,
+        ),
     ]

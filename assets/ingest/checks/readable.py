@@ -43,12 +43,13 @@ def is_too_many(bad: int, total: int, limit: float) -> bool:
 
 
 def readable(feed: Feed, parsed: ParsedFiles) -> Check:
+    """Fails if a file waits for a setting, if an exclusion could be missed, or if too much is unreadable."""
     bad = unreadable_records(parsed.records)
     return _waits_for_setting(feed, parsed) or _fails_open(feed, parsed, bad) or _within_limit(feed, parsed, bad)
 
 
 def _failed(message: str, lines: list[str]) -> Check:
-    return Check("readable", False, message, detail="\n".join(lines))
+    return Check("readable", passed=False, message=message, detail="\n".join(lines))
 
 
 def _waits_for_setting(feed: Feed, parsed: ParsedFiles) -> Check | None:
@@ -92,7 +93,7 @@ def _within_limit(feed: Feed, parsed: ParsedFiles, bad: pa.Table) -> Check:
     about = "About " if hidden else ""
     summary = f"{about}{lost:,} of {total:,} {feed.name} records are unreadable ({lost / max(total, 1):.1%})"
     if not over and not is_too_many(lost, total, limit):
-        return Check("readable", True, f"{summary}.")
+        return Check("readable", passed=True, message=f"{summary}.")
 
     worst = over or [name for name, _ in (counted + Counter(hidden)).most_common(SHOWN)]
     if over:

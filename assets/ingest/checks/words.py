@@ -54,4 +54,4 @@ def words_known(feed: str, records: pa.Table) -> Check:
             f'Map each as in: {column} = {{ {common[0][0]} = "{example}" }}'
         )
     message = "\n".join(messages) or "Every word is known."
-    return Check("words_known", not messages, message, blocking=False, detail="\n".join(details))
+    return Check("words_known", passed=not messages, message=message, blocking=False, detail="\n".join(details))

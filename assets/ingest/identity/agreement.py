@@ -85,6 +85,7 @@ class ExportedIds:
         return _verdict("code_ids_match", twins, f"ids among the codes differ from a tested patient's {_DIFFER}", cure)
 
     def notes(self) -> Iterator[str]:
+        """What to tell the user of ids that do not agree between the feeds."""
         unknown = [given for given in self.tested if not self._is_known(given)]
         if unknown:
             yield f"{len(unknown):,} tested ids are not in the patients feed, and are out."
@@ -95,6 +96,7 @@ class ExportedIds:
             )
 
     def matches(self, entry: str) -> bool:
+        """Whether an id on one of the user's lists names somebody in the exports."""
         return self.resolver.person(entry) in self._people or (
             self.resolver.has_withdrawn(entry) and self.resolver.withdrawal_mark(entry) in self.withdrawal_marks
         )
@@ -122,9 +124,9 @@ class ExportedIds:
 
 def _verdict(name: str, twins: list[tuple[str, str]], fault: str, cure: str) -> Check:
     if not twins:
-        return Check(name, True, f"No {fault}.")
+        return Check(name, passed=True, message=f"No {fault}.")
     detail = "\n".join(f'"{given}" is like "{known}".' for given, known in list(dict.fromkeys(twins))[:SHOWN])
-    return Check(name, False, f"{len(dict(twins)):,} {fault}. {cure} {_IF_DISTINCT}", detail=detail)
+    return Check(name, passed=False, message=f"{len(dict(twins)):,} {fault}. {cure} {_IF_DISTINCT}", detail=detail)
 
 
 def lists_match(exported: ExportedIds, lists: dict[str, list[tuple[int, str]]]) -> tuple[Check, list[str]]:
@@ -140,10 +142,10 @@ def lists_match(exported: ExportedIds, lists: dict[str, list[tuple[int, str]]]) 
             first = ", ".join(map(str, strangers[:SHOWN]))
             notes.append(f"{USER_LISTS[name]}: {len(strangers):,} rows name nobody in the exports, from row {first}.")
     if not faults:
-        return Check("list_ids_match", True, "No entry of a list looks like a spoiled id."), notes
+        return Check("list_ids_match", passed=True, message="No entry of a list looks like a spoiled id."), notes
     message = (
         f"{'; '.join(faults[:SHOWN])}: the id looks like a spoiled form of an exported one, as when it has lost its "
         "leading zeros or has a note after it. Write it alone and as the exports do, and save the column as text. "
         + _IF_DISTINCT
     )
-    return Check("list_ids_match", False, message, detail="\n".join(details[:SHOWN])), notes
+    return Check("list_ids_match", passed=False, message=message, detail="\n".join(details[:SHOWN])), notes

@@ -20,6 +20,7 @@ MIN_ID_IN_FILE_NAME = 5  # a shorter one could as well be a year or a counter
 
 
 def split_of(source_id: str, split: Split) -> str:
+    """A patient's split, from a hash of their id, so that it stays put as others come and go."""
     draw = int.from_bytes(hashlib.sha256(f"{split.seed}:{source_id}".encode()).digest()[:8]) / 2**64
     return "train" if draw < split.train else "validation" if draw < split.train + split.validation else "test"
 
@@ -37,6 +38,8 @@ def merged(links: list[tuple[str, str]]) -> dict[str, str]:
 
 @dataclass
 class IdentityResolver:
+    """Says who an exported id is, whether they have withdrawn, and their pseudonym and split."""
+
     key: bytes
     split: Split
     omop_ids: dict[str, str]
@@ -67,11 +70,11 @@ class IdentityResolver:
                 _ids(snapshot, "withdrawn", "patient_id"),
             )
             resolver = cls(
-                snapshot.site.key(),
-                snapshot.settings.split,
-                omop_ids.source_ids_by_person(snapshot),
-                crosswalk,
-                withdrawals,
+                key=snapshot.site.key(),
+                split=snapshot.settings.split,
+                omop_ids=omop_ids.source_ids_by_person(snapshot),
+                crosswalk=crosswalk,
+                withdrawals=withdrawals,
             )
             list_memory.require_no_loss(snapshot, "withdrawn", map(loose, resolver.withdrawn_ids))
             list_memory.require_no_loss(snapshot, "crosswalk", map(sorted, resolver.links))
@@ -79,6 +82,7 @@ class IdentityResolver:
         return snapshot.memo["identity"]
 
     def pseudonym(self, text: str) -> str:
+        """A hash under the site's secret key."""
         hasher = self._hasher.copy()
         hasher.update(text.encode())
         return hasher.hexdigest()
@@ -104,10 +108,12 @@ class IdentityResolver:
         return self.pseudonym(f"withdrawn\t{loose(self.person(source_id))}")
 
     def is_withdrawn(self, ids: pa.ChunkedArray) -> pa.ChunkedArray:
+        """`has_withdrawn` for a whole column of ids."""
         distinct = pc.unique(ids).drop_null().to_pylist() if self._withdrawn else []
         return pc.is_in(ids, pa.array(filter(self.has_withdrawn, distinct), TEXT))
 
     def is_named_for_withdrawn(self, file_name: str) -> bool:
+        """Whether a word of a file's name is a withdrawn patient's id."""
         words = {*re.split(r"[\W_]+", file_name), *re.split(r"[/_. ]+", file_name)}
         return any(len(word) >= MIN_ID_IN_FILE_NAME and self.has_withdrawn(word) for word in words)
 

@@ -39,4 +39,5 @@ class FileAccount:
 
     @property
     def expected_records(self) -> int:
+        """How many records the file must give, if none is lost."""
         return self.rows + self.further_codes - self.rows_passed_over - self.withdrawn

@@ -85,6 +85,7 @@ def number(text: str) -> float:
 
 
 def sensitivity(text: str) -> float:
+    """In dB. Devices write "<0" where even the brightest light was not seen."""
     return BELOW_ZERO_DB if text.replace(" ", "") == "<0" else number(text)
 
 

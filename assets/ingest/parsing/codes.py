@@ -31,6 +31,8 @@ _BARE_EYE_CATEGORY = re.compile(r"36[0-8]|377")
 
 
 class Code(NamedTuple):
+    """A diagnosis or procedure code, and its coding system."""
+
     system: str | None  # None if the word is no code
     code: str  # without its dot, marks or modifier; or else the word
 

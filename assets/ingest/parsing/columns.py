@@ -42,6 +42,7 @@ class TextColumns:
         self.cells = {name: pa.chunked_array(parts) for name, parts in chunks.items()}
 
     def flag(self, where: Any, problem: str, values: np.ndarray | None = None) -> None:
+        """Set aside the rows that `where` marks. `values` are those to quote."""
         for place in np.flatnonzero(np.asarray(where)).tolist():
             self._set_aside(place, problem, "" if values is None else f"{values[place]:g}")
 
@@ -52,6 +53,7 @@ class TextColumns:
                 self.failed_values[place] = value[:MAX_SHOWN_LETTERS]
 
     def distinct(self, name: str) -> cells.Distinct:
+        """A column's distinct texts, so that each is parsed once."""
         if name not in self._distinct:
             column = self.cells.get(name, pa.nulls(len(self.rows), TEXT))
             self._distinct[name] = cells.Distinct(column, cells.as_file_name if name == "file" else cells.trimmed)

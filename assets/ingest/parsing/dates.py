@@ -43,8 +43,8 @@ def _either_way(text: str) -> tuple[int, int] | None:
 def _order(texts: Iterable[str | None]) -> str | None:
     """ "mdy", "dmy", "mixed" or "either"; None if no date depends on it."""
     pairs = [pair for text in texts if text and (pair := _either_way(text)) and pair[0] != pair[1]]
-    month_first = sum(first <= 12 < second for first, second in pairs)
-    day_first = sum(second <= 12 < first for first, second in pairs)
+    month_first = sum(1 for first, second in pairs if first <= 12 < second)
+    day_first = sum(1 for first, second in pairs if second <= 12 < first)
     if not month_first + day_first:
         return "either" if any(max(pair) <= 12 for pair in pairs) else None
     if min(month_first, day_first) > STRAY_SHARE * (month_first + day_first):
@@ -151,7 +151,7 @@ def _share_of_day(digits: str) -> int | None:
 def _seconds(match: re.Match[str]) -> int | None:
     hours, minutes, seconds = (int(part or 0) for part in match.groups()[:3])
     if match.re.groups > 3 and match[4]:
-        hours = hours % 12 + 12 * (match[4] == "p")
+        hours = hours % 12 + (12 if match[4] == "p" else 0)
     if hours > 23 or minutes > 59 or seconds > 60:
         raise Unreadable("is not a time of day")
     return hours * 3600 + minutes * 60 + seconds or None  # exports write midnight for "unknown"
@@ -177,6 +177,7 @@ def parse_time(text: str) -> int | None:
 
 @_remembered
 def time_in_date(text: str) -> int | None:
+    """Seconds after midnight, if the date carries a time."""
     if numbered := _DAY_NUMBER.fullmatch(text):
         return _share_of_day(numbered[2] or "0")
     match = _ENDS_IN_CLOCK.search(text.lower()) or re.fullmatch(r"\d{8}t?(\d\d)(\d\d)(\d\d)?.*", text.lower())

@@ -15,12 +15,15 @@ MAX_POINTS = 400  # more than any pattern has; one damaged file must not widen t
 
 
 class Located(NamedTuple):
+    """A device's record, with its file and its place in that file."""
+
     file: str
     row: int
     record: DeviceRecord
 
 
 def batch_of(tests: list[Located], options: ParseOptions) -> Batch:
+    """Devices' records laid out as a table's rows, so that one parser serves both."""
     records = [test.record for test in tests]
     batch = Batch([test.file for test in tests], np.array([test.row for test in tests]), {})
     for name in {name for record in records for name in record.cells}:
@@ -44,4 +47,6 @@ def _place_points(batch: Batch, fields: list[list[FieldPoint]], options: ParseOp
         batch.flag(is_unreadable.reshape(-1, width).any(1), "a point's place or value is not a number")
         matrices[name] = values.reshape(-1, width)
     x, y = matrices.pop("x"), matrices.pop("y")
-    field_points.place_by_coordinates(batch, x, y, matrices, field_points.is_left_eye(batch, options), "as_seen")
+    field_points.place_by_coordinates(
+        batch, x, y, matrices, is_left=field_points.is_left_eye(batch, options), left_eyes="as_seen"
+    )

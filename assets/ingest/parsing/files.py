@@ -22,11 +22,14 @@ from arcuate.assets.ingest.readers.tables import Sheet
 
 @dataclass
 class ParsedFiles:
+    """Some files' records, and an account of each file by its name."""
+
     records: pa.Table
     accounts: dict[str, FileAccount] = field(default_factory=dict)
 
 
 def joined(parts: list[ParsedFiles], feed: str) -> ParsedFiles:
+    """Several parts' records and accounts as one."""
     accounts = {name: account for part in parts for name, account in part.accounts.items()}
     return ParsedFiles(_stacked([part.records for part in parts], feed), accounts)
 

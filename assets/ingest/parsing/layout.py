@@ -14,11 +14,13 @@ _RUN_NAMES = {"td": "td_1..td_54", "sens": "sens_1..sens_54", "rnfl": "rnfl_1..r
 
 
 class LacksColumns(Unreadable):
-    pass
+    """A header without the columns that its feed needs."""
 
 
 @dataclass
 class Layout:
+    """Where a table keeps each thing that its feed needs."""
+
     header: list[str]
     cells: dict[str, int]  # plain name to place in the header
     points: dict[str, dict[int, int]]  # plain name to {point number: place}
@@ -35,6 +37,7 @@ def header_score(row: list[str], options: ParseOptions) -> int:
 
 
 def match(header: list[str], options: ParseOptions) -> Layout:
+    """Find the feed's columns in a header, by the site's mapping or their known spellings."""
     feed, names, mapping = options.feed, list(map(squashed, header)), options.settings.columns
     spellings = _spellings(feed)
     templates = {name: f"{name}{{n}}" for name in NUMBERED.get(feed, ())}
@@ -53,7 +56,13 @@ def match(header: list[str], options: ParseOptions) -> Layout:
         spellings |= {name: [squashed(given)] for name, given in mapping.items() if name in spellings}
 
     points = _point_places(names, templates, mapped=mapping if is_mapped else {})
-    layout = Layout(header, _cell_places(names, spellings), points, is_mapped, is_visualfields)
+    layout = Layout(
+        header,
+        cells=_cell_places(names, spellings),
+        points=points,
+        is_mapped=is_mapped,
+        is_visualfields=is_visualfields,
+    )
     if feed in CODE_HEADINGS:
         layout.spare = {
             f"{place + 1}: {heading}": place

@@ -12,6 +12,7 @@ PREFIX = "omop\t"
 
 
 def whole(text: str) -> int:
+    """A year, month or day, even if it is written as 1950.0."""
     value = number(text)
     if not 0 <= value <= 9999 or not value.is_integer():
         raise Unreadable("is not a whole number")

@@ -8,6 +8,8 @@ from arcuate.assets.core.settings import Settings
 
 @dataclass(frozen=True)
 class ParseOptions:
+    """The settings that parsing one feed goes by."""
+
     feed: str  # or the name of one of the user's lists
     settings: Any  # the feed's section of [exports]
     needs_birth: bool  # false when the patients feed gives birth dates, and a test's own is only compared with it
@@ -18,4 +20,5 @@ class ParseOptions:
         return cls(feed, getattr(settings.exports, feed), needs_birth=feed == "patients" or not has_patients)
 
     def cure(self, setting: str) -> str:
+        """The sentence that says where to put a setting."""
         return f"Set {setting} under [exports.{self.feed}] in arcuate.toml."

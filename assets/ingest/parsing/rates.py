@@ -35,6 +35,7 @@ def unit_of(texts: Iterable[str | None], column: str, options: ParseOptions) -> 
 
 
 def parse_rate(text: str, unit: str) -> float | None:
+    """A rate as a percentage: "3/12" is 25. None if it was not measured. `unit` is that of a bare number."""
     text = re.sub(r"\s*xx$", "", text.lower())  # the printout's mark on a high rate
     if match := re.fullmatch(r"(\d{1,3})(?:\.0)?\s*/\s*(\d{1,3})(?:\.0)?", text):
         errors, trials = int(match[1]), int(match[2])

@@ -11,6 +11,7 @@ from arcuate.assets.ingest.readers.refusals import Unreadable
 
 
 def require_sound(options: ParseOptions) -> None:
+    """Stop at a slip in the feed's mapped columns, words or file pattern."""
     _check_columns(options)
     _check_words(options)
     if options.feed == "photos" and options.settings.file_pattern:

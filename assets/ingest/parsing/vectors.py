@@ -24,6 +24,7 @@ class VectorWriter:
         self._summaries: list[Summary] = []
 
     def write(self, batch: Batch) -> Batch:
+        """Append the batch's points to the file, and remember each row's slot and summary."""
         if batch.points:
             stored, summary = _of_fields(batch) if self._feed == "sap" else _of_profiles(batch)
             first_slot = self._file.tell() // (stored.shape[1] * stored.itemsize)

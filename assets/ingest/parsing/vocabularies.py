@@ -68,6 +68,7 @@ _PATTERN = Vocabulary(
 
 
 def pattern(text: str) -> str | None:
+    """A visual field's grid of points, such as "24-2", which spreadsheets like to turn into a date."""
     if re.fullmatch(r"\d+[- ][a-z]{3}|[a-z]{3}[- ]\d+|\d{4}-\d\d-\d\d.*", text, re.IGNORECASE) and not cells.can_parse(
         _PATTERN, text
     ):

@@ -10,7 +10,7 @@ UNRECOGNISED = "unrecognised"  # the value of a miss, in a column where empty me
 
 
 class UnknownWord(Unreadable):
-    pass
+    """A word that is not in its column's vocabulary."""
 
 
 class Vocabulary:
@@ -49,4 +49,5 @@ def as_written(text: str) -> str:
 
 
 def one_of(*meanings: str) -> Vocabulary:
+    """A vocabulary of exactly these words."""
     return Vocabulary(f"one of {', '.join(meanings)}", dict.fromkeys(meanings, ""))

@@ -20,11 +20,14 @@ _ROW = re.compile(rb"[^\r\n,;|\t]*[,;|\t][^\r\n]*")
 
 
 class Contents(NamedTuple):
+    """How much an unreadable file holds."""
+
     records: int = 1
     uncounted_bytes: int = 0  # how much of it may hold any number of records
 
 
 def count_records(path: Path) -> Contents:
+    """An estimate for a file that cannot be parsed, so that many lost records never count as one."""
     if not path.is_file():
         return Contents()
     size = path.stat().st_size

@@ -3,10 +3,10 @@
 import warnings
 from pathlib import Path
 
-from arcuate.assets.ingest.readers import dicom, field_xml, opv, photo_tags, vol
+from arcuate.assets.ingest.readers import vol
 from arcuate.assets.ingest.readers.record import DeviceRecord
 from arcuate.assets.ingest.readers.refusals import NeedsSetting, OtherKind, Unreadable
-from arcuate.assets.ingest.sources.files import MAX_FILE_BYTES, is_note
+from arcuate.assets.ingest.sources.files import MAX_FILE_BYTES, is_dicom, is_note
 
 _HEYEX = "export the circle scan as .vol, or HEYEX's RNFL and BMO-MRW tables"
 _OTHER_KINDS = {
@@ -41,11 +41,15 @@ def read_device_file(path: Path, feed: str) -> tuple[str, list[DeviceRecord]]:
         raise OtherKind(_OTHER_KINDS[suffix])
     if path.stat().st_size > MAX_FILE_BYTES:
         raise Unreadable(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB; export fewer tests a file")
-    if feed == "sap" and suffix == ".xml":
-        return "XML", field_xml.read_fields(path)
     if feed == "rnfl" and suffix == ".vol":
         return ".vol", vol.read_vol(path)
-    if dicom.is_dicom(path):
+
+    # These load pydicom, which a site of tables never needs.
+    from arcuate.assets.ingest.readers import dicom, field_xml, opv, photo_tags
+
+    if feed == "sap" and suffix == ".xml":
+        return "XML", field_xml.read_fields(path)
+    if is_dicom(path):
         if feed == "sap":
             return "DICOM", [opv.field_record(dicom.read_attributes(path))]
         if feed == "photos":

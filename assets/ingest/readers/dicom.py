@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from pydicom import dcmread
+
 from arcuate.assets.ingest.readers.refusals import Unreadable
 
 _UNDEFINED_LENGTH = 0xFFFFFFFF
@@ -18,14 +20,8 @@ class Attributes(Protocol):
     def get(self, keyword: str, /) -> Any: ...
 
 
-def is_dicom(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom")
-
-
 def read_attributes(path: Path) -> Attributes:
-    from pydicom import dcmread
-
+    """All but the pixels."""
     dataset = dcmread(path, stop_before_pixels=True, force=True)
     if not any(keyword in dataset for keyword in ("SOPClassUID", "Modality", "PatientID", "DirectoryRecordSequence")):
         raise Unreadable("the file is not DICOM; export it again")
@@ -41,6 +37,7 @@ def read_attributes(path: Path) -> Attributes:
 
 
 def items(dataset: Attributes, keyword: str) -> Sequence[Attributes]:
+    """A sequence's items, or none if it is absent."""
     return dataset.get(keyword) or ()
 
 
@@ -57,6 +54,7 @@ def text(dataset: Attributes, *keywords: str) -> str:
 
 
 def patient_cells(dataset: Attributes) -> dict[str, str]:
+    """Whose file it is, under the plain table layout's column names."""
     return {
         "patient_id": text(dataset, "PatientID"),
         "issuer": text(dataset, "IssuerOfPatientID"),

@@ -3,6 +3,9 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from defusedxml import DefusedXmlException, ElementTree
+from pydicom.datadict import tag_for_keyword
+
 from arcuate.assets.ingest.readers import opv
 from arcuate.assets.ingest.readers.record import DeviceRecord, FieldPoint
 from arcuate.assets.ingest.readers.refusals import Unreadable
@@ -16,6 +19,7 @@ _HFA_PSD_LEVELS = {"": "", "0": "0", "2": "5%", "3": "2%", "4": "1%", "5": "0.5%
 
 
 def read_fields(path: Path) -> list[DeviceRecord]:
+    """The file's visual fields: one from FORUM, or any number from an HFA export."""
     root = _parse(path)
     if root.tag == "HFA_EXPORT":
         records = [
@@ -35,8 +39,6 @@ def read_fields(path: Path) -> list[DeviceRecord]:
 
 def _parse(path: Path) -> Element:
     """The root element, with namespaces dropped."""
-    from defusedxml import DefusedXmlException, ElementTree
-
     depth = 0
     try:
         with path.open("rb") as file:
@@ -63,8 +65,6 @@ class _XmlAttributes:
         self._children = {child.get("tag", "").upper(): child for child in element}
 
     def get(self, keyword: str) -> "str | list[_XmlAttributes] | None":
-        from pydicom.datadict import tag_for_keyword
-
         child = self._children.get(f"{tag_for_keyword(keyword):08X}")
         if child is None:
             return None

@@ -2,6 +2,8 @@
 
 import re
 
+from pydicom.sr.codedict import codes
+
 from arcuate.assets.ingest.readers.dicom import Attributes, items, patient_cells, text
 from arcuate.assets.ingest.readers.record import DeviceRecord
 from arcuate.assets.ingest.readers.refusals import OtherKind
@@ -66,8 +68,6 @@ def _taken(dataset: Attributes, is_derived: bool) -> tuple[str, str]:
 
 def _camera(dataset: Attributes) -> str:
     """The kind of device, by the standard's name for its code, or else by the file's."""
-    from pydicom.sr.codedict import codes
-
     for device in items(dataset, "AcquisitionDeviceTypeCodeSequence"):
         names = {code.value: code.meaning for code in codes.CID4202.concepts.values()}
         names[_OLD_FUNDUS_CAMERA_CODE] = "Fundus Camera"

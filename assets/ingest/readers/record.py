@@ -17,6 +17,8 @@ class FieldPoint(NamedTuple):
 
 @dataclass
 class DeviceRecord:
+    """One test from a device's file, still as text."""
+
     cells: dict[str, str]  # under the plain table layout's column names
     points: list[FieldPoint] = field(default_factory=list)
     profile_um: np.ndarray | None = None

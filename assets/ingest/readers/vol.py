@@ -14,6 +14,7 @@ SENTINEL = 1e30
 
 
 def read_vol(path: Path) -> list[DeviceRecord]:
+    """The file's one circle scan. eyepy is an optional extra, so it is imported only here."""
     try:
         from eyepy.io import HeVolReader
     except ImportError:

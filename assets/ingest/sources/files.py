@@ -20,7 +20,14 @@ MAX_FILE_BYTES = 256 << 20  # a device file or an image
 _NOTE = re.compile(r"(readme|license|licence|notes?)(\.(txt|md))?|.*\.md", re.IGNORECASE)
 
 
+def is_dicom(path: Path) -> bool:
+    """By its marker, or else by its extension."""
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom")
+
+
 def is_note(name: str) -> bool:
+    """Whether a file is meant for people, as a README is."""
     return bool(_NOTE.fullmatch(posixpath.basename(name)))
 
 
@@ -43,6 +50,7 @@ def digest_of(exports: Path, file: ExportFile) -> str:
 
 
 def require_unchanged(exports: Path, files: list[ExportFile]) -> None:
+    """Stop if a file is no longer as it was when the run listed it."""
     for file in files:
         if export_file(exports / file.name, file.name) != file:
             raise ArcuateError("An export changed while it was read. Run again once it has been copied.", file.name)

@@ -13,6 +13,7 @@ from PIL import Image, ImageCms
 from arcuate.assets.ingest.readers.refusals import Unreadable
 
 MAX_PIXELS = 100_000_000
+SEVERAL_FRAMES = "an image of several frames"
 CAMERA_DEPTHS = (8, 10, 12, 14, 16)
 _USUAL_PEAK = 0.85  # of white: about 19 in 20 fundus photographs have a brighter sample
 
@@ -22,6 +23,7 @@ class NotColour(Exception):
 
 
 def check_size(width: int, height: int, channels: int = 1) -> None:
+    """Refuse an image that is too large to decode."""
     if width * height > MAX_PIXELS or width * height * channels > 4 * MAX_PIXELS:
         raise Unreadable(f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels; export it smaller")
 

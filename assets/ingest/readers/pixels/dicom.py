@@ -10,23 +10,23 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import imagecodecs
 import numpy as np
 from PIL import Image
+from pydicom import Dataset, dcmread
+from pydicom.encaps import generate_fragments
+from pydicom.filereader import read_dataset, read_preamble
+from pydicom.pixels import apply_color_lut, get_decoder
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian, ExplicitVRLittleEndian, RLELossless
 
 from arcuate.assets.ingest.readers.pixels import colour
-from arcuate.assets.ingest.readers.pixels.colour import NotColour
+from arcuate.assets.ingest.readers.pixels.colour import SEVERAL_FRAMES, NotColour
+from arcuate.assets.ingest.readers.pixels.signatures import JPEG_2000_START, JPEG_START, STREAM_STARTS
 from arcuate.assets.ingest.readers.refusals import Unreadable
 from arcuate.assets.ingest.sources.files import MAX_FILE_BYTES
 
-if TYPE_CHECKING:
-    from pydicom import Dataset
-
-JPEG_START = b"\xff\xd8\xff"  # JPEG-LS too
-JPEG_2000_START = b"\xff\x4f\xff\x51"
-STREAM_STARTS = (JPEG_START, JPEG_2000_START, b"\0\0\0\x0cjP  ")
-SEVERAL_FRAMES = "an image of several frames"
 _CUT_SHORT = "the image is cut short; copy it again"
 _ITEM_TAG = b"\xfe\xff\x00\xe0"
 
@@ -88,11 +88,7 @@ def _to_image(frame: Frame, photometric: str) -> Image.Image:
     return colour.to_srgb(Image.fromarray(pixels), frame.icc_profile)
 
 
-def _parse(content: bytes) -> "Dataset":
-    from pydicom import dcmread
-    from pydicom.filereader import read_dataset, read_preamble
-    from pydicom.uid import DeflatedExplicitVRLittleEndian
-
+def _parse(content: bytes) -> Dataset:
     file = BytesIO(content)
     read_preamble(file, force=True)
     meta = read_dataset(file, is_implicit_VR=False, is_little_endian=True, stop_when=lambda tag, *_: tag >> 16 != 2)
@@ -106,11 +102,8 @@ def _parse(content: bytes) -> "Dataset":
     return dcmread(BytesIO(content), force=True)
 
 
-def _decode_pixel_data(dataset: "Dataset", photometric: str) -> Frame:
+def _decode_pixel_data(dataset: Dataset, photometric: str) -> Frame:
     """Goes by the bytes, since the transfer syntax may be absent or left over from before a conversion."""
-    from pydicom.encaps import generate_fragments
-    from pydicom.uid import RLELossless
-
     pixel_data = dataset.get("PixelData") or b""
     if not pixel_data.startswith(_ITEM_TAG):
         return _decode_uncompressed(dataset, photometric)
@@ -125,10 +118,7 @@ def _decode_pixel_data(dataset: "Dataset", photometric: str) -> Frame:
     return _decode_run_lengths(stream, dataset)
 
 
-def _decode_uncompressed(dataset: "Dataset", photometric: str) -> Frame:
-    from pydicom.pixels import get_decoder
-    from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian
-
+def _decode_uncompressed(dataset: Dataset, photometric: str) -> Frame:
     channels, bits = dataset.get("SamplesPerPixel") or 1, dataset.BitsAllocated
     is_subsampled = False
     if "PixelData" in dataset:
@@ -152,10 +142,8 @@ def _decode_uncompressed(dataset: "Dataset", photometric: str) -> Frame:
     return Frame(samples.astype(samples.dtype.newbyteorder("="), copy=False), bits, is_subsampled=is_subsampled)
 
 
-def _decode_run_lengths(stream: bytes, dataset: "Dataset") -> Frame:
+def _decode_run_lengths(stream: bytes, dataset: Dataset) -> Frame:
     """DICOM's RLE: a PackBits segment for each byte of each channel, the high byte first."""
-    import imagecodecs
-
     segment_count, *offsets = struct.unpack_from("<16L", stream)
     offsets = offsets[:segment_count]
     rows, columns, channels = dataset.Rows, dataset.Columns, dataset.get("SamplesPerPixel") or 1
@@ -192,8 +180,6 @@ def _jpeg_segments(stream: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _decode_jpeg(stream: bytes) -> Frame:
-    import imagecodecs
-
     segments = list(_jpeg_segments(stream))
     kind, header = next((marker, body) for marker, body in segments if marker in _FRAMES)
     bits, height, width, channels = struct.unpack_from(">BHHB", header)
@@ -223,8 +209,6 @@ def _decode_jpeg(stream: bytes) -> Frame:
 
 
 def _decode_jpeg_2000(stream: bytes) -> Frame:
-    import imagecodecs
-
     start = stream.index(JPEG_2000_START)  # after the JP2 wrapper, if there is one
     right, bottom, left, top, channels, depth = struct.unpack_from(">4L16xHB", stream, start + 8)
     colour.check_size(right - left, bottom - top, channels)
@@ -246,7 +230,7 @@ def _decode_jpeg_2000(stream: bytes) -> Frame:
     return Frame(samples, bits, is_ycbcr=False if is_converted_to_rgb else None, icc_profile=icc_profile)
 
 
-def _keep_stored_bits(frame: Frame, dataset: "Dataset") -> Frame:
+def _keep_stored_bits(frame: Frame, dataset: Dataset) -> Frame:
     """Applies BitsStored, HighBit and PixelRepresentation, as far as the samples bear them out."""
     samples = frame.samples
     if samples.dtype.kind == "f":
@@ -297,10 +281,8 @@ def _high_bits_are_picture(samples: np.ndarray, bits: int) -> bool:
     return bool(whole_jump < 0.9 * low_jump)
 
 
-def _read_palette(dataset: "Dataset") -> tuple[np.ndarray, int]:
+def _read_palette(dataset: Dataset) -> tuple[np.ndarray, int]:
     """A row of red, green and blue for each index, and the first row's index."""
-    from pydicom.pixels import apply_color_lut
-
     entry_count, first_index, _ = dataset.RedPaletteColorLookupTableDescriptor
     entry_count = entry_count or 2**16
     if "RedPaletteColorLookupTableData" not in dataset:  # it is given as segments

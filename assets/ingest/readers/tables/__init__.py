@@ -8,7 +8,6 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from arcuate.assets.ingest.readers.refusals import Unreadable
-from arcuate.assets.ingest.readers.tables.delimited import read_delimited
 from arcuate.assets.ingest.readers.tables.parquet import read_parquet
 from arcuate.assets.ingest.readers.tables.sheet import Chunk, HeaderScore, NoHeader, Sheet
 from arcuate.assets.ingest.readers.tables.workbook import read_workbook
@@ -29,6 +28,9 @@ def read_sheets(path: Path, score: HeaderScore) -> list[Sheet]:
         raise Unreadable(f"the table is over the limit of {MAX_TABLE_BYTES >> 30} GiB; split it")
     suffix = path.suffix.lower()
     if suffix in TEXT_SUFFIXES:
+        # Its libraries are slow to load, and most commands read no text.
+        from arcuate.assets.ingest.readers.tables.delimited import read_delimited
+
         return [read_delimited(path, score)]
     if suffix in WORKBOOK_SUFFIXES:
         return read_workbook(path, score)

@@ -13,10 +13,14 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import chardet
+import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as pacsv
+from clevercsv.consistency import ConsistencyDetector
+from clevercsv.dialect import SimpleDialect
 
 from arcuate.assets.ingest.readers.refusals import Unreadable
 from arcuate.assets.ingest.readers.tables.sheet import (
@@ -102,8 +106,6 @@ def _blocks(stream: pa.NativeFile) -> Iterator[bytes]:
 
 
 def _detect_encoding(path: Path) -> str:
-    import chardet  # slow to import, and most commands read no text
-
     with _open(path) as stream:
         content = stream.read(ENCODING_BYTES) + b"\n" * 4  # or an accent as the last byte passes for UTF-8 cut short
     name = chardet.detect(content, max_bytes=ENCODING_BYTES, include_encodings=ENCODINGS)["encoding"]
@@ -113,10 +115,6 @@ def _detect_encoding(path: Path) -> str:
 
 
 def _detect_separator(header: str, records: list[str]) -> str:
-    import clevercsv  # slow to import, and most commands read no text
-    from clevercsv.consistency import ConsistencyDetector
-    from clevercsv.dialect import SimpleDialect
-
     sample = [header]
     for row in records:
         sample.append(row)
