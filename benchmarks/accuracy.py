@@ -9,6 +9,7 @@ from sklearn.model_selection import GroupKFold, GroupShuffleSplit
 from sklearn.multioutput import MultiOutputRegressor
 
 from arcuate.ml.field import models, recipes
+from arcuate.ml.field.data import FieldData, Pairs
 from arcuate.ml.field.plan import FIELD_PLANS
 from arcuate.ml.geometry import circle, grid
 from arcuate.ml.training import sweep
@@ -55,8 +56,13 @@ def lei_folds(work: Path) -> None:
     profiles = circle.from_sectors(dict(zip(circle.SECTORS, sectors.T, strict=True)))
     age_years = ages[rows.person].to_numpy() + (rows.visit.to_numpy() - 1) // 2
 
-    def pairs(chosen: np.ndarray) -> models.Pairs:
-        return models.Pairs(profiles[chosen], age_years[chosen], td_db[chosen], td_db[chosen] @ grid.MD_WEIGHTS)
+    def pairs(chosen: np.ndarray) -> Pairs:
+        return Pairs(
+            rnfl_um=profiles[chosen],
+            age_years=age_years[chosen],
+            td_db=td_db[chosen],
+            md_db=td_db[chosen] @ grid.MD_WEIGHTS,
+        )
 
     boosted = HistGradientBoostingRegressor(loss="absolute_error", max_iter=60, max_depth=3, min_samples_leaf=40)
     others = {
@@ -70,7 +76,7 @@ def lei_folds(work: Path) -> None:
         # The tuned model's validation patients come out of the fold's training patients.
         inner = GroupShuffleSplit(1, test_size=0.15, random_state=0).split(fold, groups=rows.person[fold])
         train, validation = (fold[part] for part in next(inner))
-        data = models.FieldData(pairs(train), pairs(validation), rows.person[train].nunique())
+        data = FieldData(pairs(train), pairs(validation), train_patients=rows.person[train].nunique())
         fitted = recipes.fit(["tuned"], data, FIELD_PLANS["standard"], sweep.trainer(sweep.LocalWorkers(data), {}))
         predicted["tuned"][held] = models.predict(fitted["tuned"].net, profiles[held], age_years[held])["pointwise"]
     print({name: round(float(np.abs(values - td_db).mean()), 3) for name, values in predicted.items()})

@@ -8,13 +8,17 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from arcuate.assets.models import samples
 
 from arcuate.assets.core import store
 from arcuate.assets.core.files import remove
 from arcuate.assets.core.site import Site
+from arcuate.assets.core.study import Study
+from arcuate.assets.registry import samples
+from arcuate.assets.studies.field.study import FIELD
+from arcuate.assets.studies.photo.study import PHOTO
 from arcuate.ml.photo.plan import PHOTO_PLANS
 from arcuate.pipelines.simulator.exports import PAPER_PATIENTS
 from benchmarks.common import arcuate, main, simulated, table, timed
@@ -45,14 +49,15 @@ def _paper_size(work: Path) -> Path:
     return simulated(work / "paper-size", PAPER_PATIENTS, seed=7, photo_patients=490)
 
 
-def _arrays(site: Path, study: str) -> list:
+def _arrays(site: Path, study: Study) -> tuple[Any, Any]:
+    """What the study trains on, and what it validates on."""
     arcuate("run", site, "--only", "cohort")
     opened = Site.open(site)
-    pairs, images = store.require(opened, f"{study}_pairs"), store.require(opened, "photo_images")
-    return [
-        samples.load(opened, pairs, split, images if study == "photo" else None).arrays(False)
-        for split in ("train", "validation")
-    ]
+    tables = {name: store.require(opened, name) for name in (study.pairs.name, "photo_images")}
+    train, validation = (
+        study.load_sample(opened, tables, samples.in_split(split)) for split in ("train", "validation")
+    )
+    return train.arrays(), validation.arrays()
 
 
 def cohort(work: Path) -> None:
@@ -94,31 +99,35 @@ def dicom(work: Path) -> None:
             timed(sys.executable, HERE / "pydicom_loop.py", folder),
             arcuate("check", _fresh(folder.parents[1])),
         )
-        _ratio(f"sequences of {'un' * undefined_lengths}defined length", plain.seconds, ours.seconds, "2×")
+        lengths = "undefined" if undefined_lengths else "defined"
+        _ratio(f"sequences of {lengths} length", plain.seconds, ours.seconds, "2×")
 
 
 def retinervenet_epoch(work: Path) -> None:
     """a RetiNerveNet epoch at the papers' size, against nn.Conv1d in float32 on every core"""
     import torch
-    from arcuate.ml.field.units import PaperUnit
 
     from arcuate.ml.field.data import FieldData
+    from arcuate.ml.field.jobs import PaperJob
     from arcuate.ml.field.networks import FieldNet
     from arcuate.ml.training import sweep
     from benchmarks import baselines
 
-    data = FieldData(*_arrays(_paper_size(work), "field"), 0)
+    data = FieldData(*_arrays(_paper_size(work), FIELD), train_patients=0)
     scans, td_db, fast = torch.tensor(data.train.rnfl_um), torch.tensor(data.train.td_db), FieldNet("retinervenet")
     fast.scale_to(scans, td_db)
     net = baselines.PlainRetiNerveNet(fast)
     plain = min(_seconds(lambda: baselines.retinervenet_epoch(net, scans, td_db)) for _ in range(3))
     data.validation = replace(data.validation, **{name: values[:8] for name, values in vars(data.validation).items()})
     with closing(sweep.LocalWorkers(data, use_processes=True)) as workers:
-        units = [PaperUnit("retinervenet", "", run, 0, 4, 4, is_fast=True) for run in range(workers.width)]
-        sweep.train([replace(unit, max_epochs=1) for unit in units], workers, {})
-        together = _seconds(lambda: sweep.train(units, workers, {})) / 4
+        jobs = [
+            PaperJob(model="retinervenet", variant="", run=run, seed=0, max_epochs=4, patience=4, is_fast=True)
+            for run in range(workers.width)
+        ]
+        sweep.train([replace(job, max_epochs=1) for job in jobs], workers, {})
+        together = _seconds(lambda: sweep.train(jobs, workers, {})) / 4
     _ratio("one network's epoch, on one core", plain, together, "3×")
-    _ratio(f"an epoch in a sweep, {len(units)} networks at a time", plain, together / len(units), "3×")
+    _ratio(f"an epoch in a sweep, {len(jobs)} networks at a time", plain, together / len(jobs), "3×")
 
 
 def resnet_epoch(work: Path) -> None:
@@ -130,9 +139,9 @@ def resnet_epoch(work: Path) -> None:
 
     site, plan = simulated(work / "photos", 150, seed=13, photo_patients=150), PHOTO_PLANS["standard"]
     architecture = recipes.architecture_of("resnet34", list("abcdefg"), plan)
-    data = PhotoData(*_arrays(site, "photo"), {"resnet34": recipes.pretrained(architecture, None)})
+    data = PhotoData(*_arrays(site, PHOTO), {"resnet34": recipes.pretrained(architecture, None)})
     views = len(data.train.views)
-    trainer = recipes.units_of(architecture, plan, views)[0].trainer(data)
+    trainer = recipes.jobs_of(architecture, plan, views)[0].trainer(data)
     trainer.net.train()
     ours = min(_seconds(lambda: trainer.epoch(State(epochs=1, memo={"rate": 0.01}))) for _ in range(2))
     plain = baselines.resnet34_epoch_seconds(sorted(site.glob("exports/photos/*/*.jpg"))[: views // 2])
@@ -195,7 +204,6 @@ def commands(work: Path) -> None:
     for study in ("field", "photo"):
         remove(site / "private/steps" / f"{study}_predictions")
         remove(site / "private/steps" / f"{study}_metrics")
-    remove(site / "private/published_states.json")
     print(f"the same with every model's test predictions: {arcuate('run', site, '--profile', 'quick').seconds:.1f} s")
 
     with next(site.glob("exports/rnfl/*.csv")).open() as file:
