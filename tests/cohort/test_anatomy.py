@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pytest
-from arcuate.assets.cohort.schemas import REASONS
 
 from arcuate.assets.cohort import anatomy
+from arcuate.assets.cohort.reasons import REASONS
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.ml.geometry import grid
 from arcuate.pipelines.simulator.exports import simulate

@@ -4,6 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
+from arcuate.assets.core import store
+from arcuate.assets.core.site import Site
 from arcuate.ml.geometry import grid
 from tests.support import EDGE, build, comparable, key_of, published, read_csv, write_csv
 
@@ -105,3 +107,12 @@ def test_every_usable_test_is_published_paired_or_not(site):
         )
     for pair in published(site, "photo_pairs"):
         assert (by_id[pair["photo_id"]]["date"], by_id[pair["oct_id"]]["ts_um"]) == (pair["photo_date"], pair["ts_um"])
+
+
+def test_the_pairs_have_the_same_version_when_built_again_from_scratch(site, edge):
+    (edge / "private").mkdir()
+    shutil.copy(site / "private/pseudonym.key", edge / "private")
+    build(edge)
+    for table in ("field_pairs", "photo_pairs"):
+        first, second = (store.require(Site.open(one), table) for one in (site, edge))
+        assert first.rows and first.version == second.version

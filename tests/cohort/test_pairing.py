@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from arcuate.assets.cohort import schemas
+from arcuate.assets.cohort import tables
 from arcuate.assets.core.duck import query
 from arcuate.assets.core.schema import from_rows
 
@@ -26,7 +26,7 @@ RECORDS = st.lists(
     min_size=3,
     max_size=14,
 ).map(lambda rows: [row | {"record_id": str(n), "content": n * 7 % 17} for n, row in enumerate(rows)])
-NO_DIAGNOSES = from_rows([], schemas.EYE_DIAGNOSES)
+NO_DIAGNOSES = from_rows([], tables.EYE_DIAGNOSES.schema)
 
 
 def nearest(records, partners, is_inside, tie):
@@ -53,11 +53,11 @@ def months_on(day, months):
 @settings(max_examples=60)
 @given(RECORDS, RECORDS)
 def test_field_pairs_match_brute_force(scans, fields):
-    tables = {
-        "field_rnfl": from_rows(scans, schemas.SCREENED_SCANS),
-        "field_sap": from_rows(fields, schemas.SCREENED_SAP),
+    screened = {
+        "field_rnfl": from_rows(scans, tables.SCREENED_SCANS),
+        "field_sap": from_rows(fields, tables.SCREENED_SAP),
     }
-    pairs = query("field_pairs", eye_diagnoses=NO_DIAGNOSES, window_days=180, **tables).to_pylist()
+    pairs = query("field/pairs", eye_diagnoses=NO_DIAGNOSES, window_days=180, **screened).to_pylist()
     assert sorted((p["oct_id"], p["sap_id"]) for p in pairs) == nearest(
         scans, fields, lambda a, b: abs(a - b).days <= 180, "time_s"
     )
@@ -66,16 +66,16 @@ def test_field_pairs_match_brute_force(scans, fields):
 @settings(max_examples=60)
 @given(RECORDS, RECORDS)
 def test_photo_pairs_match_brute_force(photos, scans):
-    tables = {
-        "photo_images": from_rows(photos, schemas.SCREENED_PHOTOS),
-        "photo_scans": from_rows(scans, schemas.SCREENED_SCANS),
+    screened = {
+        "photo_images": from_rows(photos, tables.SCREENED_PHOTOS),
+        "photo_scans": from_rows(scans, tables.SCREENED_SCANS),
     }
     pairs = query(
-        "photo_pairs",
-        photo_sap=from_rows([], schemas.SCREENED_SAP),
+        "photo/pairs",
+        photo_sap=from_rows([], tables.SCREENED_SAP),
         eye_diagnoses=NO_DIAGNOSES,
         window_months=6,
-        **tables,
+        **screened,
     ).to_pylist()
     expected = nearest(photos, scans, lambda a, b: months_on(a, -6) <= b <= months_on(a, 6), "quality_db")
     assert sorted((p["photo_id"], p["oct_id"]) for p in pairs) == expected

@@ -1,13 +1,26 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from arcuate.assets.cohort.pairs import one_split_each
 
+from arcuate.assets.cohort.across_studies import one_split_each
 from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.reuse import why_stale
 from arcuate.assets.core.settings import Split
 from arcuate.assets.ingest.identity.resolver import merged, split_of
 from arcuate.ml.geometry import grid
-from tests.support import DATA, build, field_row, key_of, needs_data, picture, read_csv, rim_row, scan_row, stored
+from tests.support import (
+    DATA,
+    begin,
+    build,
+    field_row,
+    key_of,
+    needs_data,
+    picture,
+    read_csv,
+    rim_row,
+    scan_row,
+    stored,
+)
 
 
 def test_copies_circles_and_shared_profiles(registry):
@@ -150,7 +163,8 @@ def test_diagnoses_keyed_on_another_id_stop_the_run(registry, patients, stops):
         with pytest.raises(ArcuateError, match="keyed on another id"):
             build(registry.site, until="people")
         registry.settings("[exports]\nmin_diagnosed_fraction = 0.4")
-    assert "people" in build(registry.site, until="people").done
+    build(registry.site, until="people")
+    assert why_stale(begin(registry.site), ["people"]) is None
 
 
 def test_the_list_of_codes_can_be_edited(registry):

@@ -5,7 +5,6 @@ import random
 import shutil
 import zipfile
 
-import pyarrow.parquet as pq
 import pytest
 
 from arcuate.assets.core.errors import ArcuateError
@@ -155,7 +154,7 @@ def test_any_history_of_files_and_failed_runs_ends_as_a_run_from_scratch(registr
         history.change()
         if history.random.random() < 0.3:
             with monkeypatch.context() as patch:  # a run that dies with its parts written and its index not
-                patch.setattr("arcuate.assets.ingest.cache.parsed.write_json", lambda *_: 1 / 0)
+                patch.setattr("arcuate.assets.ingest.cache.parsed.write_index", lambda *_: 1 / 0)
                 for feed in ("sap", "photos"):
                     try:
                         raw(site, feed, accept_shrink=True)
@@ -188,11 +187,14 @@ def test_an_ambiguous_date_holds_back_its_own_file_on_every_try(registry):
     assert raw(registry.site, "sap").facts["kept"] == 6
 
 
-def test_the_check_fails_when_a_record_has_gone_from_the_cache(registry):
+def test_the_check_fails_when_a_record_has_gone_from_the_cache(registry, monkeypatch):
     registry.write("mrw", [rim_row(name) for name in IDS])
     assert check_of(raw(registry.site, "mrw"), "conserved").passed
     (part,) = registry.site.glob("private/cache/mrw/*.parquet")
-    pq.write_table(pq.read_table(part).slice(1), part)
+    read = parts.read  # a changed file would fail its checksum, so the record is lost on the way out of it
+    monkeypatch.setattr(
+        parts, "read", lambda site, feed, name: read(site, feed, name).slice(1 if name == part.stem else 0)
+    )
     registry.write("mrw/more.csv", [rim_row()])
     with pytest.raises(ArcuateError, match="do not add up") as raised:
         raw(registry.site, "mrw").require_sound()

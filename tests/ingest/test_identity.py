@@ -4,12 +4,15 @@ import os
 
 import pytest
 
+from arcuate.assets.core import store
 from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.reuse import why_stale
+from arcuate.assets.core.site import Site
 from arcuate.assets.ingest.identity.spoiled import KnownIds
 from arcuate.pipelines.checking import check
 from tests import formats
 from tests.ingest.test_formats import full_field
-from tests.support import begin, build, everything_in, field_row, key_of, picture, published, rim_row, stored
+from tests.support import begin, build, check_of, everything_in, field_row, key_of, picture, published, rim_row, stored
 
 IDS = ["0012345", "0067890", "AB-1001"]
 
@@ -79,12 +82,12 @@ def test_each_list_stops_at_a_loss_until_a_run_accepts_it(site, name, text):
 def test_an_edit_that_keeps_size_and_time_is_seen(site):
     path = site / "private/excluded.csv"
     path.write_text("patient_id,reason\n9999999,lid\n")
-    run = build(site)
+    assert why_stale(build(site), ["field_pairs"]) is None
     assert "1 rows name nobody" in (site / "reports/index.html").read_text()
-    state, before = run.state("cohort"), path.stat()
+    before = path.stat()
     path.write_text("patient_id,reason\n0012345,lid\n")
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert begin(site).state("cohort") != state
+    assert why_stale(begin(site), ["field_pairs"]) == "settings/cohort has changed"
     build(site, accept_shrink=True)
     assert len(published(site, "field_pairs")) == 2
 
@@ -109,7 +112,8 @@ def test_an_entry_that_looks_like_a_spoiled_id_stops_the_run_until_it_is_mended(
     registry.private(name, [{"patient_id": entry, "reason": "asked"}])
     with pytest.raises(ArcuateError, match=f"{name}.csv, row 2: the id looks like a spoiled") as raised:
         people(site)
-    assert entry not in str(raised.value) and entry in raised.value.detail
+    verdict = check_of(store.require(Site.open(site), "people"), "list_ids_match")
+    assert entry not in verdict.message and entry in verdict.detail and verdict.detail in str(raised.value)
     registry.private(name, [{"patient_id": IDS[0], "reason": "asked"}])
     assert registry.paired_ids(IDS) == IDS[1:]
 

@@ -1,10 +1,11 @@
+import json
 import os
 
 import numpy as np
 import pytest
 
 from arcuate.assets.core.errors import ArcuateError
-from arcuate.assets.core.site import Site
+from arcuate.assets.core.site import WAREHOUSE_FORMAT, Site
 from arcuate.assets.ingest.parsing import files
 from arcuate.assets.ingest.readers import pixels
 from tests import formats
@@ -117,6 +118,6 @@ def test_a_lost_or_wrong_key_and_a_newer_warehouse_are_refused(registry):
     key.write_text("0" * 64)
     with pytest.raises(ArcuateError, match="not the key"):
         build(registry.site)
-    (registry.site / "warehouse/format.json").write_text('{"format": 2}')
+    (registry.site / "warehouse/format.json").write_text(json.dumps({"format": WAREHOUSE_FORMAT + 1}))
     with pytest.raises(ArcuateError, match="Upgrade Arcuate"):
         Site.open(registry.site)

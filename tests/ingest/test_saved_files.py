@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from arcuate.assets.core.errors import ArcuateError
-from arcuate.assets.ingest.readers import tables
+from arcuate.assets.ingest.raw import raw_table
+from arcuate.assets.ingest.readers.tables import delimited
 from tests import formats
 from tests.ingest.test_formats import FIELDS
-from tests.support import Registry, field_row, parsed, picture, raw, rim_row, scan_row
+from tests.support import Registry, begin, field_row, parsed, picture, raw, rim_row, scan_row
 
 DAYS = {"007": "2020-06-15", "Zoë": "2020-01-02", "012": "2019-12-31"}
 FEEDS = {
@@ -143,7 +144,7 @@ def test_one_bad_row_is_set_aside_with_its_place(registry, changes, problem):
 
 
 def test_rows_keep_their_numbers_across_blocks_and_ragged_rows(registry, monkeypatch):
-    monkeypatch.setattr(tables.delimited, "BLOCK_BYTES", 600)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 600)
     path = registry.write("mrw", [rim_row(str(n)) for n in range(2, 100)])
     path.write_text(re.sub(r"(?m)^(\d*7,OD),.*$", r"\1", path.read_text()))
     rows = parsed(registry.site, "mrw").to_pylist()
@@ -263,10 +264,11 @@ def test_any_damage_ends_in_rows_or_a_refusal(tmp_path_factory):
             content = content[:place] + inserted + content[place + length :]
         registry, feed = Registry(tmp_path_factory.mktemp("damaged")), name.split("/")[0]
         registry.path(name).write_bytes(content)
-        table = raw(registry.site, feed)
+        built = raw_table(begin(registry.site), feed)
+        rows, (readable, conserved, *_) = built.data.to_pylist(), built.checks
         is_only_a_header = name.endswith(".csv") and len(content.strip(b', \r\n"').splitlines()) == 1
-        assert table.rows or table.facts["files_of_another_kind"] or not table.checks[0].passed or is_only_a_header
-        assert all(row["set_aside"] or row["patient_key"] for row in table.read().to_pylist())
-        assert not table.checks[0].passed or table.checks[1].passed or b'"' in content  # what is read adds up
+        assert rows or built.facts["files_of_another_kind"] or not readable.passed or is_only_a_header
+        assert all(row["set_aside"] or row["patient_key"] for row in rows)
+        assert not readable.passed or conserved.passed or b'"' in content  # what is read adds up
 
     check()

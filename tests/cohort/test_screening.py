@@ -1,0 +1,53 @@
+"""A site's own rules, from [[cohort.rules]] in arcuate.toml."""
+
+import pytest
+
+from arcuate.assets.core.errors import ArcuateError
+from arcuate.pipelines.tracing import trace
+from tests.support import build, field_row, key_of, lost_to, published, scan_row
+
+
+def rule(reason="faint_scan", feed="rnfl", where="quality_db < 20"):
+    return f'[[cohort.rules]]\nreason = "{reason}"\nfeed = "{feed}"\nwhere = "{where}"\n'
+
+
+@pytest.fixture
+def scans(registry):
+    """Patient a has a good scan, b a faint one, and c one under Arcuate's own limit."""
+    registry.patients("abc")
+    registry.write("sap", [field_row(name) for name in "abc"])
+    registry.write("rnfl", [scan_row("a", quality=25), scan_row("b", quality=17), scan_row("c", quality=10)])
+    return registry
+
+
+def test_a_rule_shows_in_attrition_and_in_trace(scans):
+    scans.settings(rule())
+    snapshot, site = build(scans.site), scans.site
+    assert [pair["patient_key"] for pair in published(site, "field_pairs")] == [key_of(site)("a")]
+    assert list(lost_to(site, "field", "rnfl").items()) == [("low_quality", 1), ("faint_scan", 1)]
+    assert "faint_scan" not in {row["reason"] for row in published(site, "attrition") if row["feed"] != "rnfl"}
+    assert "rnfl/rnfl.csv, row 3: out: Faint scan (faint_scan)" in "\n".join(trace(snapshot, "b"))
+
+    scans.settings("")
+    build(site)
+    assert lost_to(site, "field", "rnfl") == {"low_quality": 1}
+
+
+def test_a_record_stays_if_the_condition_is_unknown_and_the_first_rule_counts(scans):
+    scans.settings(rule("late", where="time_s > 0") + rule() + rule("second", where="quality_db < 21"))
+    assert scans.exclusions("field_rnfl") == [None, "faint_scan", "low_quality"]
+
+
+@pytest.mark.parametrize("where", ["no_such_column < 20", "quality_db <", "eye", "count(*) > 1", ""])
+def test_a_bad_condition_names_the_rule_and_the_columns(scans, where):
+    scans.settings(rule(where=where))
+    told = r"arcuate\.toml, cohort\.rules, faint_scan: `where` cannot be applied\. .* these columns: .*quality_db"
+    with pytest.raises(ArcuateError, match=told):
+        build(scans.site, until="field_rnfl")
+
+
+@pytest.mark.parametrize("reason", ["low_quality", "false_positives", "unpaired", "usable"])
+def test_a_name_that_arcuate_uses_is_refused(scans, reason):
+    scans.settings(rule(reason))
+    with pytest.raises(ArcuateError, match=rf"arcuate\.toml, cohort\.rules, {reason}: .* that name\. Choose another"):
+        build(scans.site, until="field_rnfl")

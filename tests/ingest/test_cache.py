@@ -1,0 +1,52 @@
+"""A damaged file under private/cache is noticed, and made again from the exports."""
+
+import shutil
+
+import pytest
+
+from arcuate.assets.core.reuse import why_stale
+from tests.support import EDGE, begin, build, published
+
+PAIRS = ["field_pairs", "photo_pairs"]
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    site = tmp_path_factory.mktemp("sound")
+    shutil.copytree(EDGE / "exports", site / "exports")
+    build(site)
+    return site
+
+
+def cut_short(content):
+    return content[: len(content) // 2]
+
+
+def one_byte_flipped(content):
+    flipped = bytearray(content)
+    flipped[len(content) // 2] ^= 0xFF
+    return bytes(flipped)
+
+
+def contents(site, pattern):
+    return sorted(path.read_bytes() for path in (site / "private/cache").glob(pattern))
+
+
+@pytest.mark.parametrize("damage", [cut_short, one_byte_flipped])
+@pytest.mark.parametrize(
+    ("pattern", "table"),
+    [("sap/*.parquet", "raw_sap"), ("rnfl/*.f32", "raw_rnfl"), ("views/*.npy", "raw_photos")],
+    ids=["part", "points", "view"],
+)
+def test_a_damaged_file_is_noticed_and_rebuilt_to_the_same_pairs(sound, tmp_path, pattern, table, damage):
+    site = shutil.copytree(sound, tmp_path / "site", symlinks=True)
+    build(site)  # a copy's exports have new times, and the damage must be all that is new
+    assert why_stale(begin(site), PAIRS) is None
+    path = min((site / "private/cache").glob(pattern))
+    path.write_bytes(damage(path.read_bytes()))
+    assert why_stale(begin(site), PAIRS) == f"{table} is damaged"
+
+    assert why_stale(build(site), PAIRS) is None
+    assert contents(site, pattern) == contents(sound, pattern)
+    for name in PAIRS:
+        assert str(published(site, name)) == str(published(sound, name)) and published(site, name)
