@@ -29,6 +29,11 @@ RECORDS = st.lists(
 NO_DIAGNOSES = from_rows([], tables.EYE_DIAGNOSES.schema)
 
 
+def without_quality(rows):
+    """Only scans have one."""
+    return [{name: value for name, value in row.items() if name != "quality_db"} for row in rows]
+
+
 def nearest(records, partners, is_inside, tie):
     found = {}
     for record in records:
@@ -55,7 +60,7 @@ def months_on(day, months):
 def test_field_pairs_match_brute_force(scans, fields):
     screened = {
         "field_rnfl": from_rows(scans, tables.SCREENED_SCANS),
-        "field_sap": from_rows(fields, tables.SCREENED_SAP),
+        "field_sap": from_rows(without_quality(fields), tables.SCREENED_SAP),
     }
     pairs = query("field/pairs", eye_diagnoses=NO_DIAGNOSES, window_days=180, **screened).to_pylist()
     assert sorted((p["oct_id"], p["sap_id"]) for p in pairs) == nearest(
@@ -67,7 +72,7 @@ def test_field_pairs_match_brute_force(scans, fields):
 @given(RECORDS, RECORDS)
 def test_photo_pairs_match_brute_force(photos, scans):
     screened = {
-        "photo_images": from_rows(photos, tables.SCREENED_PHOTOS),
+        "photo_images": from_rows(without_quality(photos), tables.SCREENED_PHOTOS),
         "photo_scans": from_rows(scans, tables.SCREENED_SCANS),
     }
     pairs = query(

@@ -12,6 +12,7 @@ from arcuate.assets.core.site import FEEDS
 from arcuate.assets.ingest.cache import parts
 from arcuate.assets.ingest.cache.points import fetch
 from arcuate.assets.ingest.parsing.vectors import STORED_VALUES
+from arcuate.assets.ingest.raw import raw_table
 from tests import formats
 from tests.ingest.test_formats import full_field
 from tests.support import (
@@ -125,10 +126,19 @@ class History:
             move()
 
 
-def result_of(site, feed):
-    """A raw table's records with their points, its counts and its verdicts, without what names a cache file."""
+def result_of_run(site, feed):
     table = raw(site, feed, accept_shrink=True)
-    records = table.read()
+    return summary(site, feed, table, table.read())
+
+
+def result_of_function(site, feed):
+    """Without Dagster, so no stored table is reused."""
+    built = raw_table(begin(site, accept_shrink=True), feed)
+    return summary(site, feed, built, built.data)
+
+
+def summary(site, feed, table, records):
+    """A raw table's records with their points, its counts and its verdicts, without what names a cache file."""
     kept = records.filter(records["set_aside"].is_null())
     rows = records.drop_columns([name for name in ("part", "slot", "views") if name in records.column_names])
     points = fetch(begin(site).site, feed, kept).tolist() if feed in STORED_VALUES else []
@@ -162,8 +172,8 @@ def test_any_history_of_files_and_failed_runs_ends_as_a_run_from_scratch(registr
                         assert "ZeroDivisionError" in str(error)
         fresh = from_scratch(site, tmp_path / "fresh")
         for feed in ("sap", "rnfl", "mrw", "photos"):
-            first_try = result_of(site, feed)
-            assert first_try == result_of(site, feed) == result_of(fresh, feed)
+            first_try = result_of_run(site, feed)
+            assert first_try == result_of_run(site, feed) == result_of_function(fresh, feed)
             (is_readable, _), (is_conserved, _), _ = first_try[-1]
             assert is_conserved
             verdicts.add(is_readable)
