@@ -5,7 +5,6 @@ import random
 import shutil
 import zipfile
 
-import pyarrow.parquet as pq
 import pytest
 
 from arcuate.assets.core.errors import ArcuateError
@@ -13,6 +12,7 @@ from arcuate.assets.core.site import FEEDS
 from arcuate.assets.ingest.cache import parts
 from arcuate.assets.ingest.cache.points import fetch
 from arcuate.assets.ingest.parsing.vectors import STORED_VALUES
+from arcuate.assets.ingest.raw import raw_table
 from tests import formats
 from tests.ingest.test_formats import full_field
 from tests.support import (
@@ -126,10 +126,19 @@ class History:
             move()
 
 
-def result_of(site, feed):
-    """A raw table's records with their points, its counts and its verdicts, without what names a cache file."""
+def result_of_run(site, feed):
     table = raw(site, feed, accept_shrink=True)
-    records = table.read()
+    return summary(site, feed, table, table.read())
+
+
+def result_of_function(site, feed):
+    """Without Dagster, so no stored table is reused."""
+    built = raw_table(begin(site, accept_shrink=True), feed)
+    return summary(site, feed, built, built.data)
+
+
+def summary(site, feed, table, records):
+    """A raw table's records with their points, its counts and its verdicts, without what names a cache file."""
     kept = records.filter(records["set_aside"].is_null())
     rows = records.drop_columns([name for name in ("part", "slot", "views") if name in records.column_names])
     points = fetch(begin(site).site, feed, kept).tolist() if feed in STORED_VALUES else []
@@ -155,7 +164,7 @@ def test_any_history_of_files_and_failed_runs_ends_as_a_run_from_scratch(registr
         history.change()
         if history.random.random() < 0.3:
             with monkeypatch.context() as patch:  # a run that dies with its parts written and its index not
-                patch.setattr("arcuate.assets.ingest.cache.parsed.write_json", lambda *_: 1 / 0)
+                patch.setattr("arcuate.assets.ingest.cache.parsed.write_index", lambda *_: 1 / 0)
                 for feed in ("sap", "photos"):
                     try:
                         raw(site, feed, accept_shrink=True)
@@ -163,8 +172,8 @@ def test_any_history_of_files_and_failed_runs_ends_as_a_run_from_scratch(registr
                         assert "ZeroDivisionError" in str(error)
         fresh = from_scratch(site, tmp_path / "fresh")
         for feed in ("sap", "rnfl", "mrw", "photos"):
-            first_try = result_of(site, feed)
-            assert first_try == result_of(site, feed) == result_of(fresh, feed)
+            first_try = result_of_run(site, feed)
+            assert first_try == result_of_run(site, feed) == result_of_function(fresh, feed)
             (is_readable, _), (is_conserved, _), _ = first_try[-1]
             assert is_conserved
             verdicts.add(is_readable)
@@ -188,11 +197,14 @@ def test_an_ambiguous_date_holds_back_its_own_file_on_every_try(registry):
     assert raw(registry.site, "sap").facts["kept"] == 6
 
 
-def test_the_check_fails_when_a_record_has_gone_from_the_cache(registry):
+def test_the_check_fails_when_a_record_has_gone_from_the_cache(registry, monkeypatch):
     registry.write("mrw", [rim_row(name) for name in IDS])
     assert check_of(raw(registry.site, "mrw"), "conserved").passed
     (part,) = registry.site.glob("private/cache/mrw/*.parquet")
-    pq.write_table(pq.read_table(part).slice(1), part)
+    read = parts.read  # a changed file would fail its checksum, so the record is lost on the way out of it
+    monkeypatch.setattr(
+        parts, "read", lambda site, feed, name: read(site, feed, name).slice(1 if name == part.stem else 0)
+    )
     registry.write("mrw/more.csv", [rim_row()])
     with pytest.raises(ArcuateError, match="do not add up") as raised:
         raw(registry.site, "mrw").require_sound()
