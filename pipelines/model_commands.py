@@ -6,7 +6,6 @@ from arcuate.assets.core.errors import ArcuateError, log
 from arcuate.assets.core.files import replacing
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.snapshot import SiteSnapshot
-from arcuate.assets.evaluation import external
 from arcuate.assets.evaluation.tables import METRICS
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.publish.spreadsheet import write_csv
@@ -60,6 +59,8 @@ def _listing(version: Version, is_champion: bool, withdrawn: set[str]) -> list[o
 
 def evaluate(site: Site, other: Site) -> None:
     """Measure the other site's champions here, and write their metrics under reports/external."""
+    from arcuate.assets.evaluation import external  # loads SciPy
+
     with site.lock():
         found, notes = external.evaluate(SiteSnapshot.take(site, STUDIES), other)
     console.say("\n".join(notes))

@@ -25,6 +25,7 @@ def make_ready(site: Site) -> None:
         site.mark_upgraded()
         log.info("The site is now in warehouse format %d.", WAREHOUSE_FORMAT)
     delivery.deliver(site)
+    delivery.forget_if_damaged(site)
 
 
 def _from_format_1(site: Site) -> None:

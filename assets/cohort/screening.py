@@ -4,7 +4,9 @@ from collections import Counter
 from typing import Literal
 
 import duckdb
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from arcuate.assets.cohort import anatomy, lists, reasons, tables
 from arcuate.assets.core.duck import connect, query
@@ -93,16 +95,22 @@ def _with_own_rules(table: pa.Table, feed: str, rules: list[OwnRule]) -> pa.Tabl
         place = f"arcuate.toml, cohort.rules, {rule.reason}"
         if reasons.is_built_in(rule.reason):
             raise ArcuateError(f"{place}: Arcuate has a rule of that name. Choose another.")
-        with connect() as database:
-            database.execute("SET enable_external_access = false")
-            try:
-                applies = duckdb.CaseExpression(
-                    duckdb.SQLExpression(rule.where), duckdb.ConstantExpression(rule.reason)
-                )
-                excluded = duckdb.CoalesceOperator(duckdb.ColumnExpression("exclusion"), applies)
-                exclusions = database.from_arrow(table).select(excluded).to_arrow_table().column(0)
-            except duckdb.Error as error:  # its words may quote a record, so they go to the terminal only
-                cure = f"Write a condition in DuckDB's SQL on these columns: {', '.join(table.column_names)}."
-                raise ArcuateError(f"{place}: `where` cannot be applied. {cure}", str(error).splitlines()[0]) from None
-        table = with_columns(table, exclusion=exclusions)
+        cure = f"Write a condition in DuckDB's SQL on these columns: {', '.join(table.column_names)}."
+        try:
+            applies = _evaluate(rule.where, table)
+        except duckdb.Error as error:  # its words may quote a record, so they go to the terminal only
+            raise ArcuateError(f"{place}: `where` cannot be applied. {cure}", str(error).splitlines()[0]) from None
+        if applies.type != pa.bool_() or len(applies) != len(table):
+            raise ArcuateError(f"{place}: `where` cannot be applied. It must be true or false for each record. {cure}")
+        own = pc.if_else(applies, rule.reason, pa.scalar(None, pa.string()))
+        table = with_columns(table, exclusion=pc.coalesce(table["exclusion"], own))
     return table
+
+
+def _evaluate(condition: str, table: pa.Table) -> pa.ChunkedArray:
+    """The condition's value for each record, in the table's order, which a window function would not keep."""
+    numbered = with_columns(table, _place=np.arange(len(table)))
+    with connect() as database:
+        database.execute("SET enable_external_access = false")
+        values = database.from_arrow(numbered).select(duckdb.SQLExpression(condition).alias("_value"), "_place")
+        return values.order("_place").to_arrow_table()["_value"]

@@ -116,7 +116,8 @@ class StoredFile(NamedTuple):
 
     @classmethod
     def of(cls, folder: Path, path: Path) -> "StoredFile":
-        return cls(str(path.relative_to(folder)), file_fingerprint(path), _stamp(path))
+        name = path.relative_to(folder) if path.is_relative_to(folder) else path
+        return cls(str(name), file_fingerprint(path), _stamp(path))
 
     @classmethod
     def from_json(cls, values: list) -> "StoredFile":

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -23,13 +24,24 @@ def name_of(model: str) -> str:
 
 
 def source_files(models: Iterable[str]) -> list[Path]:
-    """The modules that hold the user's models, so that an edit is noticed. None is imported for this."""
-    found = []
+    """The code of the packages that hold the user's models, so that an edit is noticed. None of it is run for this."""
+    found: set[Path] = set()
     for model in filter(is_import_path, models):
         with suppress(ImportError, ValueError):  # `load` says what is wrong
-            if (spec := importlib.util.find_spec(model.partition(":")[0])) and spec.origin:
-                found.append(Path(spec.origin))
-    return found
+            spec = importlib.util.find_spec(re.split("[.:]", model)[0])
+            if spec and spec.submodule_search_locations:
+                found.update(path for folder in spec.submodule_search_locations for path in Path(folder).rglob("*.py"))
+            elif spec and spec.origin:
+                found.add(Path(spec.origin))
+    return sorted(path for path in found if path.is_file())
+
+
+def defining_files(models: Iterable[str]) -> list[Path]:
+    """Where each model's `recipe` is set, which may be in another package."""
+    classes = (
+        base for model in filter(is_import_path, models) for base in load(model).__mro__ if "recipe" in vars(base)
+    )
+    return [Path(name) for base in classes if (name := inspect.getsourcefile(base))]
 
 
 def load(model: str) -> Any:
@@ -40,6 +52,10 @@ def load(model: str) -> Any:
     except (ImportError, AttributeError) as error:
         raise ArcuateError(
             f'The model "{model}" cannot be imported ({error}). Install its package, or add its folder to PYTHONPATH.'
+        ) from None
+    except Exception as error:  # the user's code ran, and its words may hold anything
+        raise ArcuateError(
+            f'Importing the model "{model}" raised {type(error).__name__}. Correct it.', str(error)
         ) from None
     is_network = isinstance(found, type) and issubclass(found, importlib.import_module("torch.nn").Module)
     if not (is_network and hasattr(found, "fit") and isinstance(getattr(found, "recipe", None), int)):

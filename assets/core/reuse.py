@@ -21,7 +21,7 @@ def why_stale(snapshot: SiteSnapshot, names: Iterable[str]) -> str | None:
     """Why one of these tables must be built again, or None if all are current.
 
     A table is current if it passed its checks, this code made it from the present versions of all that it reads,
-    the tables among those are current too, and its files are as they were written.
+    the tables among those are current too, nothing that it awaits is ready, and its files are as they were written.
     """
     tables: dict[str, Table] = {}
     waiting = list(names)
@@ -38,6 +38,8 @@ def why_stale(snapshot: SiteSnapshot, names: Iterable[str]) -> str | None:
         for key, version in table.upstream.items():
             if version_of(snapshot, key) != version:
                 return f"{key} has changed"
+        if any(not why_stale(snapshot, awaited) for awaited in table.awaits):
+            return f"{name} lacks results that are now ready"
         tables[name] = table
         waiting += table.inputs
     # Last, since it may have to read the files.

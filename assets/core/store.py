@@ -42,6 +42,7 @@ class Built:
     facts: dict[str, Any] = field(default_factory=dict)  # shown in Dagster's UI
     notes: list[str] = field(default_factory=list)  # said on every run, and in the report
     attachments: list[StoredFile] = field(default_factory=list)  # other files without which the table is not whole
+    awaits: list[list[str]] = field(default_factory=list)  # sets of tables that it went without, as they were stale
 
 
 class Table(BaseModel, frozen=True):
@@ -56,6 +57,7 @@ class Table(BaseModel, frozen=True):
     code_version: str
     upstream: dict[str, str | None]  # the version of each source and table that it was built from
     inputs: list[str]  # the tables among those that it cannot do without
+    awaits: list[list[str]]
     trial_id: str | None  # the `check` that built it, if no run did
     checks: list[Check]
     facts: dict[str, Any]

@@ -15,10 +15,9 @@ from arcuate.assets.publish.folder import Draft, intact_path, read_published
 from arcuate.assets.publish.tables import COHORT_CHANGES, METRICS_HISTORY
 
 
-def cohort_changes(snapshot: SiteSnapshot) -> pa.Table:
-    before = snapshot.last_publication
-    is_own = before and before.run_id == snapshot.run_id  # this run has published its cohort, with the changes
-    if is_own and (found := read_published(snapshot.site, before, COHORT_CHANGES)) is not None:
+def cohort_changes(snapshot: SiteSnapshot, as_last: bool) -> pa.Table:
+    """With `as_last`, those that the last publication has, since it was the first half of this one."""
+    if as_last and (found := read_published(snapshot.site, snapshot.last_publication, COHORT_CHANGES)) is not None:
         return found
     return pa.concat_tables(conform(_moved(snapshot, study), COHORT_CHANGES.schema) for study in snapshot.studies)
 

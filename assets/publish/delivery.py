@@ -2,14 +2,18 @@
 
 import filecmp
 import shutil
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from arcuate.assets.core import store
 from arcuate.assets.core.duck import connect, parquet
-from arcuate.assets.core.files import is_draft, keep_only, remove, replacing, write_json
+from arcuate.assets.core.files import StoredFile, is_draft, keep_only, read_index, remove, replacing, write_index
 from arcuate.assets.core.published import Publication, last_publication
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.tidying import remove_folder, set_aside
 from arcuate.assets.publish.folder import link_or_copy
+from arcuate.assets.publish.tables import COHORT_PUBLICATION
 
 
 def build_registry(tables: Path, path: Path) -> None:
@@ -92,4 +96,26 @@ def deliver(site: Site) -> None:
     if publication.replaces:
         remove(history.with_name(publication.replaces))
     _remove_earlier(site, folder)
-    write_json(site.warehouse / "delivered.json", publication.id)
+    write_index(site.warehouse / "delivered.json", {"id": publication.id, "files": list(_stamped(site, publication))})
+
+
+def _stamped(site: Site, publication: Publication) -> Iterator[StoredFile]:
+    folder = publication.folder(site)
+    with suppress(FileNotFoundError):  # it was lost between the commit and this
+        for file in publication.files:
+            yield file.as_linked(site.root, (site.warehouse if file.name.startswith("tables/") else folder) / file.name)
+    paths = [site.publication_file, site.root / "registry.duckdb", site.reports / "index.html"]
+    paths += (site.reports / "tables" / path.name for path in folder.glob("report/tables/*"))
+    yield from (StoredFile.of(site.root, path) for path in paths if path.exists())
+
+
+def delivered_files(site: Site) -> list[StoredFile]:
+    """All that users open, under the names that they open it by, as it was delivered."""
+    return list(map(StoredFile.from_json, read_index(site.warehouse / "delivered.json").get("files", ())))
+
+
+def forget_if_damaged(site: Site) -> None:
+    """Have the next run publish again before it trains, if anything that was delivered is lost or damaged."""
+    files = delivered_files(site)
+    if not files or not all(file.is_intact(site.root) for file in files):
+        store.forget(site, COHORT_PUBLICATION.name)

@@ -4,18 +4,15 @@ A run publishes its cohort before it trains, and publishes again if the studies 
 """
 
 import uuid
-from collections.abc import Iterator
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from arcuate.assets.core import store
 from arcuate.assets.core.errors import ArcuateError
-from arcuate.assets.core.files import StoredFile, keep_only, replacing, write_json
+from arcuate.assets.core.files import keep_only, replacing, write_json
 from arcuate.assets.core.published import Publication
 from arcuate.assets.core.reuse import why_stale
-from arcuate.assets.core.site import Site
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Built
 from arcuate.assets.core.study import Study
@@ -35,7 +32,8 @@ def publish_cohort(snapshot: SiteSnapshot) -> Built:
 
 
 def publish_results(snapshot: SiteSnapshot) -> dict[str, Built]:
-    site, publication = snapshot.site, _publish(snapshot)
+    site = snapshot.site
+    publication = _publish(snapshot, completes_last=store.load(site, tables.PUBLICATION.name) is None)
     folder = publication.folder(site)
     built = {
         spec.name: Built(pq.ParquetFile(folder / place_of(spec.name)).read()) for spec in tables.MADE_BY_PUBLISHING
@@ -46,27 +44,19 @@ def publish_results(snapshot: SiteSnapshot) -> dict[str, Built]:
         built[tables.METRICS_HISTORY.name].facts = {
             "plot": history_plot.draw(history, snapshot.studies, site.is_simulated)
         }
+    by_study = [[spec.name for spec in tables.of_study(study)] for study in snapshot.studies]
     names = sorted(spec.name for spec in tables.published(snapshot.studies))
     built[tables.PUBLICATION.name] = Built(
         [{"table": name, "rows": pq.read_metadata(folder / place_of(name)).num_rows} for name in names],
         facts={"id": publication.id, "report": "reports/index.html"},
-        attachments=list(_delivered_files(site, publication)),
+        attachments=delivery.delivered_files(site),
+        awaits=[names for names in by_study if why_stale(snapshot, names)],
     )
     return built
 
 
-def _delivered_files(site: Site, publication: Publication) -> Iterator[StoredFile]:
-    """All that users open, under the names that they open it by. If one is lost or damaged, a run publishes again."""
-    for file in publication.files:
-        folder = site.warehouse if file.name.startswith("tables/") else publication.folder(site)
-        yield file.as_linked(site.root, folder / file.name)
-    paths: list[Path] = [site.publication_file, site.root / "registry.duckdb", site.reports / "index.html"]
-    csv_names = (path.name for path in publication.folder(site).glob("report/tables/*"))
-    paths += [path for name in csv_names if (path := site.reports / "tables" / name).exists()]
-    yield from (StoredFile.of(site.root, path) for path in paths)
-
-
-def _publish(snapshot: SiteSnapshot) -> Publication:
+def _publish(snapshot: SiteSnapshot, completes_last: bool = False) -> Publication:
+    """`completes_last` is whether the last publication was of the cohort alone, and awaits this one."""
     site, before, now = snapshot.site, snapshot.last_publication, ledger.now()
     if reason := why_stale(snapshot, [spec.name for spec in tables.of_cohort(snapshot.studies)]):
         raise ArcuateError(f"The cohort is out of date: {reason}. Materialize the cohort job, or run: arcuate run SITE")
@@ -78,7 +68,8 @@ def _publish(snapshot: SiteSnapshot) -> Publication:
         publication.replaces = before.id
     keep_only(publication.folder(site).parent, [before.id] if before else [])
     with replacing(publication.folder(site)) as path:
-        _fill(snapshot, Draft(path), publication, chosen)
+        is_same_cohort = bool(before and completes_last and before.pairs == publication.pairs)
+        _fill(snapshot, Draft(path), publication, chosen, changes.cohort_changes(snapshot, as_last=is_same_cohort))
     write_json(site.publication_file, publication.model_dump())
     delivery.deliver(site)
     for study in snapshot.studies:
@@ -125,7 +116,9 @@ def _notes(snapshot: SiteSnapshot) -> list[str]:
     return list(dict.fromkeys(note for notes in by_table.values() for note in notes))
 
 
-def _fill(snapshot: SiteSnapshot, draft: Draft, publication: Publication, chosen: dict[str, Chosen]) -> None:
+def _fill(
+    snapshot: SiteSnapshot, draft: Draft, publication: Publication, chosen: dict[str, Chosen], cohort_changes: pa.Table
+) -> None:
     for spec in tables.of_cohort(snapshot.studies):
         draft.add(spec.name, store.require(snapshot.site, spec.name))
     for own in chosen.values():
@@ -133,7 +126,7 @@ def _fill(snapshot: SiteSnapshot, draft: Draft, publication: Publication, chosen
             draft.add(name, table)
     for spec in tables.MERGED:
         draft.add(spec.name, pa.concat_tables(draft.read(study.table_name(spec.name)) for study in snapshot.studies))
-    draft.add(tables.COHORT_CHANGES.name, changes.cohort_changes(snapshot))
+    draft.add(tables.COHORT_CHANGES.name, cohort_changes)
     draft.add(tables.METRICS_HISTORY.name, changes.metrics_history(snapshot, draft, publication.published_at))
     publication.files = draft.files
     delivery.build_registry(draft.path / "tables", draft.path / "registry.duckdb")

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arcuate.assets.core import store
+from arcuate.assets.core.errors import log
 from arcuate.assets.core.files import fingerprint
 from arcuate.assets.core.published import StudyResults
 from arcuate.assets.core.reuse import why_stale
@@ -49,6 +50,8 @@ def _carried_over(snapshot: SiteSnapshot, study: Study, last: StudyResults) -> C
         spec.name: table for spec in of_study(study) if (table := read_published(site, before, spec)) is not None
     }
     hides_enough = last.evaluation.get("min_group_patients", 0) >= snapshot.settings.evaluation.min_group_patients
+    if last.version and published.keys() != empty.keys():
+        log.warning("The %s study's published results were damaged. They are empty until it is next run.", study.name)
     if not hides_enough or published.keys() != empty.keys():
         return Chosen(StudyResults(), empty)
     pair_ids = _test_pair_ids(site, study)
@@ -59,6 +62,8 @@ def _carried_over(snapshot: SiteSnapshot, study: Study, last: StudyResults) -> C
         kept[study.table_name("figures")] = empty[study.table_name("figures")]
     if any(len(kept[name]) < len(published[name]) for name in kept):
         last = last.model_copy(update={"version": fingerprint(last.version, "reduced")})
+    if any(len(kept[spec.name]) < len(published[spec.name]) for spec in study.predictions):
+        last = last.model_copy(update={"cohort_fingerprint": ""})  # it is of no cohort now, even if those pairs return
     return Chosen(last, kept)
 
 

@@ -16,7 +16,7 @@ import xxhash
 
 from arcuate.assets.core import own_models
 from arcuate.assets.core.errors import log
-from arcuate.assets.core.files import fingerprint, keep_only, remove
+from arcuate.assets.core.files import StoredFile, fingerprint, keep_only, remove
 from arcuate.assets.core.schema import SPLITS
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Built, Table
@@ -78,7 +78,10 @@ def train_what_is_missing(snapshot: SiteSnapshot, study: Study, tables: Mapping[
         [_listing(version) for version in current.values()],
         facts={"trained_at": max((version.metadata.created_at for version in current.values()), default="")},
         notes=[f"The {study.name} study is skipped: {reason}."] if reason else [],
-        attachments=[file for version in current.values() for file in version.stored_files(site)],
+        attachments=[
+            *(file for version in current.values() for file in version.stored_files(site)),
+            *(StoredFile.of(site.root, path) for path in own_models.defining_files(current)),
+        ],
     )
     runs = [_run_row(version, run) for version in current.values() for run in version.metadata.runs]
     return {study.table_name("models"): models, study.table_name("training_runs"): Built(runs)}

@@ -38,7 +38,12 @@ def test_a_record_stays_if_the_condition_is_unknown_and_the_first_rule_counts(sc
     assert scans.exclusions("field_rnfl") == [None, "faint_scan", "low_quality"]
 
 
-@pytest.mark.parametrize("where", ["no_such_column < 20", "quality_db <", "eye", "count(*) > 1", ""])
+def test_a_window_function_marks_the_right_records(scans):
+    scans.settings(rule(where="row_number() OVER (ORDER BY quality_db) = 3"))
+    assert scans.exclusions("field_rnfl") == ["faint_scan", None, "low_quality"]
+
+
+@pytest.mark.parametrize("where", ["no_such_column < 20", "quality_db <", "eye", "quality_db", "count(*) > 1", ""])
 def test_a_bad_condition_names_the_rule_and_the_columns(scans, where):
     scans.settings(rule(where=where))
     told = r"arcuate\.toml, cohort\.rules, faint_scan: `where` cannot be applied\. .* these columns: .*quality_db"

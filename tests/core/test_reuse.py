@@ -1,6 +1,8 @@
 """When stored work is current, and when it is not."""
 
+import os
 import shutil
+import sys
 
 import pyarrow as pa
 import pytest
@@ -9,7 +11,7 @@ from arcuate.assets.core import sources
 from arcuate.assets.core.reuse import why_stale
 from arcuate.assets.core.schema import NUMBER, Column, conform, from_columns, from_rows
 from arcuate.pipelines.runner import last_tables
-from tests.support import begin, build, cli, configure, published, small_site, sql
+from tests.support import begin, build, cli, configure, published, run_graph, small_site, sql
 
 
 def cut(path):
@@ -60,7 +62,58 @@ def test_what_is_lost_or_damaged_is_noticed_and_made_again(site, pattern, damage
     assert results(site) == before
 
 
+def test_results_that_a_cohort_run_went_without_are_published_by_the_next(site):
+    before = results(site)
+    cut(site / "warehouse/tables/field_metrics.parquet")
+    build(site, "cohort")
+    assert not published(site, "field_metrics")
+    build(site, "main")
+    assert results(site)[:3] == before[:3]
+
+
+def test_a_lost_database_and_the_cohorts_changes_outlast_a_failing_model(site, tmp_path, monkeypatch):
+    (tmp_path / "broken_clinic").mkdir()
+    (tmp_path / "broken_clinic/__init__.py").write_text("raise KeyError('CLINIC_DB')")
+    monkeypatch.syspath_prepend(tmp_path)
+    rule = '[[cohort.rules]]\nreason = "left"\nfeed = "rnfl"\nwhere = "eye = \'OS\'"'
+    configure(site, field='models = ["broken_clinic.models:Net"]', more=rule)
+    assert "raised KeyError" in str(run_graph(site, "main"))
+    assert sql(site, "SELECT DISTINCT eye FROM field_pairs") == [("OD",)]
+    configure(site, field='models = ["linear"]')
+    build(site, "cohort")  # the pairs are back, and their predictions are not
+    assert "cohort is newer than the metrics" in (site / "reports/index.html").read_text()
+    (site / "registry.duckdb").unlink()
+    configure(site, field='models = ["broken_clinic.models:Net"]', more=rule)
+    assert run_graph(site, "main") and (site / "registry.duckdb").exists()
+    configure(site, field='models = ["linear"]', more=rule)
+    build(site, "main")
+    assert sql(site, "SELECT change, reason FROM cohort_changes") == [("left", "left")]
+
+
+def test_a_recipe_raised_in_another_package_retrains(tmp_path):
+    (tmp_path / "front.py").write_text("from back import Mean")
+    code = """import torch
+class Mean(torch.nn.Module):
+    recipe = {}
+    def __init__(self, targets):
+        super().__init__()
+        self.td_db = torch.nn.Parameter(torch.zeros(52))
+    def fit(self, train, validation):
+        self.td_db.data = torch.tensor(train.td_db).mean(0)
+    def forward(self, rnfl_um, age_years):
+        td_db = self.td_db.expand(len(rnfl_um), 52)
+        return td_db, td_db.mean(1)
+"""
+    site = small_site(tmp_path / "site", 60, 0, field='models = ["front:Mean"]')
+    for recipe in (1, 22):
+        (tmp_path / "back.py").write_text(code.format(recipe))
+        cli("run", site, env=os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])})
+    assert len(list(site.glob("warehouse/models/field/mean-*"))) == 2
+
+
 def test_the_command_line_asks_the_same_question(site):
+    configure(site, field='models = ["linear"]')
+    build(site, "main")
     assert "Nothing has changed" in cli("run", site, "--profile", "quick")
     cut(site / "registry.duckdb")
     assert "Nothing has changed" not in cli("run", site) and results(site)

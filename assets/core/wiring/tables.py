@@ -146,6 +146,7 @@ def _build_and_write(
                 code_version=code_version(),
                 upstream=upstream,
                 inputs=[value.name for value in arguments.values() if isinstance(value, Table)],
+                awaits=built.awaits,
                 trial_id=snapshot.run_id if snapshot.is_trial else None,
                 checks=built.checks,
                 facts=built.facts,
