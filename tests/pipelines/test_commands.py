@@ -7,8 +7,9 @@ import tomllib
 import pytest
 
 from arcuate.assets.core.errors import ArcuateError
-from arcuate.assets.core.settings import Settings, load_settings
+from arcuate.assets.core.settings import load_settings
 from arcuate.assets.ingest.parsing import records
+from arcuate.assets.studies import STUDIES
 from arcuate.pipelines.checking import check
 from arcuate.pipelines.runner import run_job
 from arcuate.pipelines.tracing import trace
@@ -19,7 +20,10 @@ from tests.support import ROOT, begin, build, cli, everything_in, field_row, pic
 
 def test_init_writes_every_setting_at_its_default(tmp_path):
     cli("init", tmp_path)
-    assert load_settings(tmp_path / "arcuate.toml") == Settings()
+    sections = {study.name: study.settings_class for study in STUDIES}
+    settings = load_settings(tmp_path / "arcuate.toml", sections)
+    all_settings = type(settings)
+    assert settings == all_settings()
     assert "There are no exports" in cli("run", tmp_path, ok=False)
     lines = (tmp_path / "arcuate.toml").read_text().splitlines()[1:]
 
@@ -27,10 +31,10 @@ def test_init_writes_every_setting_at_its_default(tmp_path):
         return tomllib.loads("\n".join(line.removeprefix("# ") for line in lines))
 
     defaults = uncommented(line for line in lines if "# example" not in line and "tuned_backbones" not in line)
-    assert Settings.model_validate(defaults) == Settings()
-    Settings.model_validate(uncommented(lines))
+    assert all_settings.model_validate(defaults) == all_settings()
+    all_settings.model_validate(uncommented(lines))
     named = set(re.findall(r"(\w+) = ", "\n".join(lines)))
-    for section in Settings.model_json_schema()["$defs"].values():
+    for section in all_settings.model_json_schema()["$defs"].values():
         assert {name for name, about in section["properties"].items() if "$ref" not in about} <= named
 
 
@@ -162,8 +166,8 @@ def test_trace_shows_the_value_that_failed_and_the_limit(edge):
         "004100026": "17 years, and the limit is at least 18",
         "004100003": "181 days away, and the limit is 180 days",
     }
-    run = begin(edge)
-    lines = {name: "\n".join(trace(run, f"0041000{name:02}")) for name in range(1, 68)}
+    snapshot = begin(edge)
+    lines = {name: "\n".join(trace(snapshot, f"0041000{name:02}")) for name in range(1, 68)}
     assert all(words in lines[int(name[-2:])] for name, words in expected.items())
 
 

@@ -13,9 +13,6 @@ from pathlib import Path
 import dagster as dg
 import duckdb
 import pytest
-from arcuate.assets.models import champions, versions
-from arcuate.assets.wiring import history
-from arcuate.assets.wiring.resource import SiteResource
 
 import arcuate
 from arcuate import definitions
@@ -23,8 +20,12 @@ from arcuate.assets.core.errors import KEPT_LOGS, ArcuateError, make_safe, termi
 from arcuate.assets.core.files import replacing
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.tidying import FIGURE_FILES, remove_private_figures
+from arcuate.assets.core.wiring import history
+from arcuate.assets.core.wiring.resource import SiteResource
+from arcuate.assets.registry import ledger, versions
+from arcuate.assets.studies.field.study import FIELD
 from arcuate.pipelines import cli as command_line
-from arcuate.pipelines import model_commands, outputs, scaffold
+from arcuate.pipelines import model_commands, outputs, predict_command, scaffold
 from arcuate.pipelines.runner import run_job
 from arcuate.pipelines.simulator.exports import simulate
 from tests.support import build, cli, picture, read_csv, scan_row, write_csv
@@ -116,7 +117,7 @@ def test_only_new_files_go_in_a_site_or_an_input_folder(site, tmp_path):
 def test_predict_runs_twice_into_its_input_folder_without_reading_its_own_output(trained_once, tmp_path):
     write_csv(tmp_path / "scan.csv", [scan_row()])
     for _ in range(2):
-        model_commands.predict(Site.open(trained_once), [tmp_path], tmp_path / "out.csv", tmp_path / "fields", None)
+        predict_command.predict(Site.open(trained_once), [tmp_path], tmp_path / "out.csv", tmp_path / "fields", None)
         assert [Path(row["file"]).name for row in read_csv(tmp_path / "out.csv")] == ["scan.csv"]
 
 
@@ -126,11 +127,11 @@ def test_predict_replaces_no_photograph(trained_once, tmp_path):
     before = image.read_bytes()
     listing = write_csv(tmp_path / "photos.csv", [{"eye": "OD", "file": image.name}])
     with pytest.raises(ArcuateError, match="one of the inputs"):
-        model_commands.predict(site, [listing], image, None, None)
+        predict_command.predict(site, [listing], image, None, None)
     scans = write_csv(tmp_path / "scan.csv", [scan_row()])
     for folder in (tmp_path, site.exports / "photos"):
         with pytest.raises(ArcuateError, match=r"in the way|read or replace"):
-            model_commands.predict(site, [scans], None, folder, None)
+            predict_command.predict(site, [scans], None, folder, None)
     assert image.read_bytes() == before
 
 
@@ -201,16 +202,17 @@ def test_publishing_sets_a_users_files_aside(registry):
 
 def test_pruning_models_removes_only_versions(trained, tmp_path):
     site = Site.open(trained)
-    champion = champions.champion(site, "field")
-    annotated, archived, *_ = (version for version in versions.stored(site, "field") if version != champion)
+    champion = ledger.champion(site, FIELD)
+    annotated, archived, *_ = (version for version in versions.stored(site, FIELD) if version != champion)
     write(annotated.folder / "notes.txt")
     archived.folder.symlink_to(archived.folder.rename(tmp_path / "archive"))
     write(site.models / "field/README.txt")
     shutil.copytree(champion.folder, site.models / "field/for the paper")
     for day, version in enumerate((annotated, archived), 1):
-        newer = shutil.copytree(version.folder, site.models / f"field/{version.about['model']}-{day:010}")
-        write(newer / "model.json", json.dumps(version.about | {"created_at": "9999"}))
-    champions.prune(site, "field", [], keep=1)
+        newer = shutil.copytree(version.folder, site.models / f"field/{version.metadata.model}-{day:010}")
+        write(newer / "model.json", json.dumps(version.metadata.model_dump() | {"created_at": "9999"}))
+        versions.seal(newer)
+    ledger.prune(site, FIELD, [], keep=1)
     names = {path.name for path in (site.models / "field").iterdir()}
     assert {"README.txt", "for the paper", champion.id} <= names and not {annotated.id, archived.id} & names
     assert set_aside(trained) == ["notes.txt"] and (tmp_path / "archive/model.json").exists()
@@ -224,7 +226,7 @@ def test_pruning_runs_spares_all_but_this_sites_finished_ones(site, tmp_path, mo
     def unrelated() -> None: ...
 
     def materialize(root, *names, **options):
-        defs = dg.Definitions.merge(definitions.build(str(root)), dg.Definitions(assets=[theirs, unrelated]))
+        defs = dg.Definitions.merge(definitions.for_site(root), dg.Definitions(assets=[theirs, unrelated]))
         job = defs.resolve_implicit_global_asset_job_def()
         return job.execute_in_process(
             instance=instance, asset_selection=list(map(dg.AssetKey, names)), **options

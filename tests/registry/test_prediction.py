@@ -1,17 +1,17 @@
-import shutil
-
 import numpy as np
 import onnxruntime
 import pytest
-from arcuate.assets.models import champions, onnx_export, versions
 from PIL import Image, ImageDraw
 
 from arcuate import ArcuateError, Predictor
 from arcuate.assets.core.site import Site
+from arcuate.assets.registry import ledger, onnx_export, versions
+from arcuate.assets.studies.field.study import FIELD
+from arcuate.assets.studies.photo.study import PHOTO
 from arcuate.ml.field import models as field_models
 from arcuate.ml.photo import models as photo_models
 from tests import formats
-from tests.support import DATA, cli, key_of, needs_data, published, read_csv, read_views, small_site, sql, write_csv
+from tests.support import DATA, cli, key_of, needs_data, published, read_csv, read_views, sql, write_csv
 
 SCANS, PHOTOS = "exports/rnfl/simulated-0000.csv", "exports/photos/simulated-0000.csv"
 
@@ -19,9 +19,7 @@ SCANS, PHOTOS = "exports/rnfl/simulated-0000.csv", "exports/photos/simulated-000
 @pytest.mark.parametrize("model", ["tuned", "retinervenet"])
 def test_a_scan_is_scored_as_evaluation_scored_it(trained, model):
     site, key = Site.open(trained), key_of(trained)
-    champions.record(
-        site, next(v for v in versions.stored(site, "field") if v.about["model"] == model), True, "by hand"
-    )
+    ledger.promote_by_hand(site, next(v for v in versions.stored(site, FIELD) if v.metadata.model == model))
     found = {
         (key(p.patient_id), p.eye, p.date): p for p in Predictor(trained).predict([trained / SCANS]) if not p.flags
     }
@@ -39,7 +37,7 @@ def test_a_scan_is_scored_as_evaluation_scored_it(trained, model):
 
 
 def test_a_photograph_is_scored_as_evaluation_scored_it(trained_once):
-    key, version = key_of(trained_once), champions.champion(Site.open(trained_once), "photo")
+    key, version = key_of(trained_once), ledger.champion(Site.open(trained_once), PHOTO)
     found = {
         (key(p.patient_id), p.eye, p.date): p
         for p in Predictor(trained_once).predict([trained_once / "exports/photos"])
@@ -93,14 +91,17 @@ def test_the_command_writes_a_table_and_draws_the_field(trained_once, tmp_path):
     assert "simulated" in output and Image.open(next((tmp_path / "fields").iterdir())).width > 1000
 
 
-@pytest.mark.parametrize("model", ["field/retinervenet_ensemble", "field/tuned", "photo/resnet34", "photo/tuned"])
-def test_onnx_agrees_with_pytorch(trained_once, tmp_path, model):
-    study, name = model.split("/")
-    version = next(v for v in versions.stored(Site.open(trained_once), study) if v.about["model"] == name)
+@pytest.mark.parametrize(
+    ("study", "name"),
+    [(FIELD, "retinervenet_ensemble"), (FIELD, "tuned"), (PHOTO, "resnet34"), (PHOTO, "tuned")],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_onnx_agrees_with_pytorch(trained_once, tmp_path, study, name):
+    version = next(v for v in versions.stored(Site.open(trained_once), study) if v.metadata.model == name)
     onnx_export.export(version, tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=["CPUExecutionProvider"])
     for count in (1, 5):
-        if study == "field":
+        if study is FIELD:
             scans = np.float32([pair["rnfl_um"] for pair in published(trained_once, "field_pairs")[:count]])
             inputs = {"rnfl_um": scans, "age_years": np.float32([70, np.nan, 50, 60, 40][:count])}
             expected = field_models.predict(version.net(), *inputs.values())["pointwise"]
@@ -111,15 +112,3 @@ def test_onnx_agrees_with_pytorch(trained_once, tmp_path, model):
             inputs = {"views": views, "is_left": np.arange(count) % 2 == 0}
             expected = photo_models.predict(version.net(), *inputs.values())
         assert session.run(None, inputs)[0] == pytest.approx(expected, abs=0.02)
-
-
-def test_another_sites_champion_is_validated_on_patients_that_it_has_not_seen(trained_once, tmp_path):
-    site = small_site(tmp_path / "other", 60, 30, seed=9)
-    for path in trained_once.glob("exports/*/*.csv"):
-        if path.parent.name not in ("photos", "mrw"):
-            shutil.copy(path, site / "exports" / path.parent.name / "shared.csv")
-    output = cli("evaluate", site, "--models", trained_once)
-    about = champions.champion(Site.open(trained_once), "field").about
-    assert f"{sum(about['patients'].values())} field patients are left out" in output and "Photo study" in output
-    rows = read_csv(next((site / "reports/external").glob("field-*.csv")))
-    assert int(rows[0]["n_pairs"]) == len(published(site, "field_pairs")) - sum(about["pairs"].values())

@@ -3,15 +3,21 @@ import shutil
 
 import numpy as np
 import pytest
-from arcuate.assets.models import champions, versions
-from arcuate.assets.models.cluster import tls_files
-from arcuate.assets.models.promotion import compare
 
-from arcuate.assets.core import store
+from arcuate.assets.core import files, store
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.settings import Cluster
 from arcuate.assets.core.site import Site
 from arcuate.assets.ingest.identity.resolver import split_of
+from arcuate.assets.registry.cluster import tls_files
+from arcuate.assets.registry.metadata import MODEL_FORMAT
+from arcuate.assets.registry.promotion import compare
+from arcuate.assets.registry.versions import WEIGHTS
+from arcuate.assets.studies import STUDIES
+from arcuate.assets.studies.field.study import FIELD
+from arcuate.assets.studies.photo.study import PHOTO
+from arcuate.ml.geometry import circle
+from tests.registry.support import LINEAR, champion, held, ids_in, rewrite
 from tests.support import (
     begin,
     build,
@@ -26,35 +32,6 @@ from tests.support import (
     stored,
     write_csv,
 )
-
-LINEAR = 'models = ["linear"]\n'
-
-
-def held(site, study):
-    return {version.id: version for version in versions.stored(Site.open(site), study)}
-
-
-def champion(site, study="field"):
-    return champions.champion(Site.open(site), study)
-
-
-def rewrite(site, feed, change):
-    (path,) = (site / "exports" / feed).glob("*.csv")
-    write_csv(path, [change(row) for row in read_csv(path)])
-
-
-def ids_in(site, split):
-    key, splits = key_of(site), {row["patient_key"]: row["split"] for row in published(site, "field_pairs")}
-    return [
-        row["patient_id"]
-        for row in read_csv(next(site.glob("exports/patients/*.csv")))
-        if splits.get(key(row["patient_id"])) == split
-    ]
-
-
-@pytest.fixture
-def site(tmp_path):
-    return small_site(tmp_path / "site", 100, 0, field=LINEAR)
 
 
 def test_test_patients_values_change_no_weight_choice_or_cut_off(trained_once, tmp_path):
@@ -76,17 +53,19 @@ def test_test_patients_values_change_no_weight_choice_or_cut_off(trained_once, t
 
     for feed in ("sap", "rnfl", "mrw", "photos"):
         rewrite(site, feed, changed)
-    build(site, None)
-    for study in ("field", "photo"):
+    build(site, "main")
+    for study in STUDIES:
         before, after = held(trained_once, study), held(site, study)
         assert set(before) == set(after) and champion(site, study).id == champion(trained_once, study).id
         for name, version in after.items():
             assert (version.folder / "weights.safetensors").read_bytes() == (
                 before[name].folder / "weights.safetensors"
             ).read_bytes()
-            assert all(version.about[part] == before[name].about[part] for part in ("choices", "intervals", "novelty"))
+            learned = {"choices", "intervals", "novelty"}
+            assert version.metadata.model_dump(include=learned) == before[name].metadata.model_dump(include=learned)
         assert (
-            published(site, f"{study}_metrics")[0]["value"] != published(trained_once, f"{study}_metrics")[0]["value"]
+            published(site, study.table_name("metrics"))[0]["value"]
+            != published(trained_once, study.table_name("metrics"))[0]["value"]
         )
     cut_offs = [
         json.loads((s / "warehouse/publication.json").read_text())["studies"]["photo"]["abnormal_under_um"]
@@ -96,13 +75,13 @@ def test_test_patients_values_change_no_weight_choice_or_cut_off(trained_once, t
 
 
 def test_only_the_study_that_changed_is_trained_again(trained):
-    field, photo = set(held(trained, "field")), set(held(trained, "photo"))
+    field, photo = set(held(trained, FIELD)), set(held(trained, PHOTO))
     rewrite(trained, "mrw", lambda row: row | {"mrw_global": float(row["mrw_global"]) + 1})
     build(trained)
     assert "The cohort is newer than the metrics" in (trained / "reports/index.html").read_text()
     assert published(trained, "photo_metrics")
-    build(trained, None)
-    assert set(held(trained, "field")) == field and set(held(trained, "photo")) > photo
+    build(trained, "main")
+    assert set(held(trained, FIELD)) == field and set(held(trained, PHOTO)) > photo
     assert "The cohort is newer" not in (trained / "reports/index.html").read_text()
     assert dict(
         sql(trained, "SELECT study, count(DISTINCT cohort_fingerprint) FROM metrics_history GROUP BY study")
@@ -112,11 +91,11 @@ def test_only_the_study_that_changed_is_trained_again(trained):
 def test_a_challenger_must_be_shown_no_worse():
     rng, patients = np.random.default_rng(0), np.repeat(np.arange(100), 4)
     errors = rng.gamma(4, 1, 400)
-    assert compare(errors * 1.01, errors, patients, 0.02)["promoted"]
-    assert not compare(errors * 1.03, errors, patients, 0.02)["promoted"]
+    assert compare(errors * 1.01, errors, patients, 0.02).promoted
+    assert not compare(errors * 1.03, errors, patients, 0.02).promoted
     noise = rng.normal(size=100)[patients]
     unsure = compare(errors + noise - noise.mean() - 0.05, errors, patients, 0.02)
-    assert unsure["difference"] < 0 and not unsure["promoted"]
+    assert unsure.difference < 0 and not unsure.promoted
 
 
 def test_promotion_rollback_and_the_quick_rule(site):
@@ -194,9 +173,9 @@ def test_old_versions_go_and_a_newer_format_is_refused(site):
     for seed in range(4):
         configure(site, field=f"{LINEAR}seed = {seed}", more="[promotion]\nkeep_versions = 1\nmargin_fraction = 1")
         build(site, "field", until="field_promotions")
-    assert len(held(site, "field")) == 2 and not list((site / "private/checkpoints").iterdir())
+    assert len(held(site, FIELD)) == 2 and not list((site / "private/checkpoints").iterdir())
     path = champion(site).folder / "model.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": MODEL_FORMAT + 1}))
     with pytest.raises(ArcuateError, match="Upgrade Arcuate"):
         champion(site).net()
 
@@ -210,9 +189,9 @@ def test_drift_in_new_scans_gives_a_warning(site, tmp_path, factor, passes):
     )
     for path in other.glob("exports/*/*.csv"):
         shutil.copy(path, site / "exports" / path.parent.name / "new.csv")
-    run = build(site, until="field_drift")
+    snapshot = build(site, until="field_drift")
     assert stored(site, "field_drift")[0]["new_pairs"] > 100
-    assert store.require(run.site, "field_drift").checks[0].passed == passes
+    assert store.require(snapshot.site, "field_drift").checks[0].passed == passes
 
 
 def test_a_scheduler_off_loopback_needs_tls(tmp_path):
@@ -247,3 +226,42 @@ def test_a_withdrawal_is_published_even_when_training_fails(trained):
     assert (key_of(trained)(gone),) not in sql(trained, "SELECT patient_key FROM splits") and published(
         trained, "photo_metrics"
     )
+
+
+def test_changed_sector_means_give_a_new_version(site):
+    def with_sector_means(row):
+        means = np.array([float(row[f"rnfl_{n}"] or 90) for n in range(1, 769)]).reshape(6, -1).mean(1)
+        return row | {f"rnfl_{name}": round(mean) for name, mean in zip(circle.SECTORS, means, strict=True)}
+
+    configure(site, field=f'{LINEAR}input = "sectors"')
+    rewrite(site, "rnfl", with_sector_means)
+    build(site, "field", until="field_models")
+    (first,) = held(site).values()
+    weights = (first.folder / WEIGHTS).read_bytes()
+
+    rewrite(site, "rnfl", lambda row: row | {"rnfl_t": 130 - int(row["rnfl_t"]) // 2})  # the profiles stay
+    build(site, "field", until="field_models")
+    (current,) = stored(site, "field_models")
+    assert current["model_version"] != first.id
+    assert (held(site)[current["model_version"]].folder / WEIGHTS).read_bytes() != weights
+
+
+def test_a_change_of_code_trains_nothing_until_a_recipe_number_is_raised(site, monkeypatch, request):
+    def build_with_other_code(suffixes):
+        """Hashing other files moves every code version, as editing a comment does."""
+        before = store.require(Site.open(site), "field_models").code_version
+        monkeypatch.setattr(files, "CODE_SUFFIXES", suffixes)
+        files.code_version.cache_clear()
+        build(site, "field", until="field_models")
+        assert store.require(Site.open(site), "field_models").code_version != before
+        return {name: version.metadata.created_at for name, version in held(site).items()}
+
+    request.addfinalizer(files.code_version.cache_clear)
+    build(site, "field", until="field_models")
+    (first,) = held(site).values()
+    assert build_with_other_code((".py",)) == {first.id: first.metadata.created_at}
+
+    monkeypatch.setitem(FIELD.recipes, "linear", first.metadata.recipe + 1)
+    assert len(build_with_other_code((".sql",))) == 2
+    (current,) = stored(site, "field_models")
+    assert held(site)[current["model_version"]].metadata.recipe == first.metadata.recipe + 1

@@ -14,9 +14,10 @@ def test_prediction_intervals_cover_90_percent_in_each_stage_and_widen_with_dise
         }
 
     rng = np.random.default_rng(4)
-    calibration = intervals.calibrate(*sample(rng), np.arange(6000))
+    scale = intervals.Scale(stage_target="md", stage_bounds=grid.STAGE_BOUNDS_DB, lowest=-40)
+    calibration = intervals.calibrate(*sample(rng), np.arange(6000), scale)
     predicted, observed = sample(rng)
-    lows, highs = intervals.limits(calibration, predicted)
+    lows, highs = intervals.limits(calibration, predicted, scale)
     stages = grid.stage(predicted["md"][:, 0])
     for name, truth in observed.items():
         inside, width = (lows[name] <= truth) & (truth <= highs[name]), highs[name] - lows[name]
