@@ -36,8 +36,11 @@ def score(new: NewRecords) -> Iterator[Prediction]:
 def _estimate(new: NewRecords, found: list[Prediction]) -> None:
     version, net = new.champion()
     needs, limits = version.metadata.task["input"], new.snapshot.settings.cohort
-    numbered = with_columns(conform(new.records, RAW["rnfl"]), row=pa.array(range(len(found))))
-    faults = screening.scan_rules(numbered, "rnfl", limits, needs).sort_by("row")["fault"].to_pylist()
+    nobody = pa.nulls(len(found), pa.string())  # a scan need not be of the site's patients
+    numbered = with_columns(new.records, row=pa.array(range(len(found))), patient_key=nobody, split=nobody)
+    faults = (
+        screening.scan_rules(conform(numbered, RAW["rnfl"]), "rnfl", limits, needs).sort_by("row")["fault"].to_pylist()
+    )
     rnfl_um, age_years = _profiles(new, version), _ages(new)
     is_whole = ~np.isnan(rnfl_um).any(1)
     rnfl_um = np.nan_to_num(rnfl_um)
