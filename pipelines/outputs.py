@@ -91,7 +91,7 @@ def _named_in_settings(site: Site) -> list[Path]:
         return []
     cluster = snapshot.settings.cluster
     names = (cluster.tls_ca_file, cluster.tls_cert_file, cluster.tls_key_file)
-    read_by_training = [path for study in STUDIES for path in study.training_files(snapshot)]
+    read_by_training = [path for study in STUDIES for path in study.named_paths(snapshot)]
     return [*read_by_training, *(site.root / Path(name).expanduser() for name in names if name)]
 
 

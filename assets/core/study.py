@@ -125,6 +125,10 @@ class Study(ABC):
         """The user's files that training reads besides the pairs."""
         return own_models.source_files(self.settings(snapshot.settings).models)
 
+    def named_paths(self, snapshot: "SiteSnapshot") -> list[Path]:
+        """The user's files and folders that its settings name, in which no command's output may replace a file."""
+        return self.training_files(snapshot)
+
     @abstractmethod
     def pairing_window(self, settings: Settings) -> str:
         """How far apart a pair's tests may be, in words."""

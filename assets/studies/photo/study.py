@@ -123,6 +123,10 @@ class PhotoStudy(Study):
     def training_files(self, snapshot: SiteSnapshot) -> list[Path]:
         return [*super().training_files(snapshot), *self._pretrained_files(snapshot)]
 
+    def named_paths(self, snapshot: SiteSnapshot) -> list[Path]:
+        folder = self._weights_folder(snapshot)
+        return [*super().named_paths(snapshot), *([folder] if folder else [])]
+
     def pretrained_checksums(self, snapshot: SiteSnapshot) -> list[str]:
         return [file_fingerprint(path) for path in self._pretrained_files(snapshot)]
 
