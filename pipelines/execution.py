@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stderr
-from functools import cache
+from functools import lru_cache
 from typing import Any, TextIO
 
 import dagster as dg
@@ -38,9 +38,10 @@ def open_history(site: Site) -> dg.DagsterInstance:
     return dg.DagsterInstance.from_config(str(site.dagster_home))
 
 
-@cache
-def _job(name: str, tables: tuple[str, ...]) -> dg.JobDefinition:
-    job = jobs.graph(jobs.ArcuateSite()).resolve_job_def(name)
+@lru_cache(maxsize=8)
+def _job(site: Site, name: str, tables: tuple[str, ...]) -> dg.JobDefinition:
+    # The path is not in the run's config, or re-executing it in a copy of the site would work on the original.
+    job = jobs.graph(jobs.ArcuateSite(path=str(site.root))).resolve_job_def(name)
     return job.get_subset(asset_selection={dg.AssetKey(table) for table in tables}) if tables else job
 
 
@@ -51,9 +52,9 @@ def execute(
 
     Dagster's `execute_in_process` records no origin, without which a run is off the timeline and cannot be re-executed.
     """
-    job = _job(job_name, tuple(tables))
+    job = _job(site, job_name, tuple(tables))
     config = {
-        "resources": {"site": {"config": {"path": str(site.root), **options}}},
+        "resources": {"site": {"config": options}},
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
     }
     run = instance.create_run_for_job(
@@ -73,5 +74,5 @@ def execute(
 def _explain_dagsters_own_failures(site: Site, events: list[dg.DagsterEvent]) -> None:
     """Assets explain their own errors. Dagster can fail one too, as when the disk is full while it records an event."""
     for error in (event.step_failure_data.error for event in events if event.is_step_failure):
-        if error and error.cls_name not in ("Failure", "DagsterAssetCheckFailedError"):
+        if error and error.cls_name != "Failure":
             terminal.error("%s", make_safe(RuntimeError(error.to_string()), site.logs, "recording the run"))

@@ -71,12 +71,19 @@ class Table(BaseModel, frozen=True):
     def failed_checks(self) -> list[Check]:
         return [check for check in self.checks if check.blocking and not check.passed]
 
+    @property
+    def failure(self) -> ArcuateError | None:
+        """What its blocking checks found, if any failed."""
+        if not (failed := self.failed_checks):
+            return None
+        return ArcuateError(
+            "\n".join(f"Check {check.name} of {self.name} failed. {check.message}" for check in failed),
+            "\n".join(check.detail for check in failed if check.detail),
+        )
+
     def require_sound(self) -> None:
-        if failed := self.failed_checks:
-            raise ArcuateError(
-                "\n".join(f"Check {check.name} of {self.name} failed. {check.message}" for check in failed),
-                "\n".join(check.detail for check in failed if check.detail),
-            )
+        if failure := self.failure:
+            raise failure
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         return pq.ParquetFile(self.path).read(columns)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -15,7 +16,7 @@ from itertools import pairwise
 import dagster as dg
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from arcuate.pipelines import jobs
 from tests.pipelines.test_dagster import instance_of
@@ -132,10 +133,11 @@ def test_the_ui_shows_the_lineage_and_the_command_lines_run_and_can_materialize(
             (trained / "exports/rnfl/more.csv").write_text("patient_id,eye,date\n" + "A77001,OX,2020-01-01\n" * 20)
             cli("run", trained, ok=False)
             page.goto(f"http://127.0.0.1:{port}/runs/{instance.get_runs()[0].run_id}")
-            reason = page.get_by_text("Check readable of raw_rnfl failed").first
-            assert reason.bounding_box()["y"] < 150 and "A77001" not in page.content()
-            if shot := os.environ.get("SHOT"):
-                page.screenshot(path=shot)
+            expect(page.get_by_text(re.compile("Failure: Check readable of raw_rnfl failed")).last).to_be_in_viewport(
+                timeout=30_000
+            )
+            assert "A77001" not in page.content()
+            assert {run.tags["arcuate/site"] for run in instance.get_runs()[:3]} == {str(trained)}
         ui.terminate()
         assert ui.wait(60) == 0 and not ask(port, "{version}")
 

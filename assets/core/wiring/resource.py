@@ -23,7 +23,7 @@ MAX_TAG_LETTERS = 250
 
 
 def explain_failure(error: ArcuateError, instance: dg.DagsterInstance | None, run_id: str) -> dg.Failure:
-    """Tell the terminal all, and Dagster what is safe. The run's first reason is a tag, which its page shows on top."""
+    """Tell the terminal all, and Dagster what is safe. The run's first reason is also a tag, for the list of runs."""
     terminal.error("\n".join(filter(None, (str(error), error.detail))))
     with suppress(Exception):  # the disk may be full, and the reason must still be raised
         if instance and (run := instance.get_run_by_id(run_id)) and FAILURE_TAG not in run.tags:

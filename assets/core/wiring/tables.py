@@ -15,7 +15,7 @@ from typing import Any
 import dagster as dg
 
 from arcuate.assets.core import store
-from arcuate.assets.core.errors import ArcuateError, log, make_safe, terminal
+from arcuate.assets.core.errors import log, make_safe, terminal
 from arcuate.assets.core.files import code_version, fingerprint
 from arcuate.assets.core.reuse import version_of, why_stale
 from arcuate.assets.core.schema import TableSpec
@@ -107,13 +107,16 @@ def reuse_if_current(build: Callable[..., Built | dict[str, Built]]) -> Callable
                     stored = _build_and_write(context, snapshot, specs, build, arguments)
                 else:
                     stored = [store.require(snapshot.site, spec.name) for spec in specs]
-                results = [_result(context, snapshot, *one) for one in zip(stored, specs, strict=True)]
+                results = [_result(snapshot, *one) for one in zip(stored, specs, strict=True)]
                 problem = None
             except Exception as error:
                 problem = make_safe(error, snapshot.site.logs, f"building {context.op_def.name}")
         if problem:  # outside the handler, so that the original is not attached as its context
             raise explain_failure(problem, context.instance, context.run.run_id)
         yield from results
+        # Dagster would fail the step too, but without the reason, which the run's page then opens on.
+        if problem := next((one.failure for one in stored if one.failure), None):
+            raise explain_failure(problem, context.instance, context.run.run_id)
 
     # Dagster is to see the function's parameters, and not its result.
     compute.__annotations__ = {name: hint for name, hint in build.__annotations__.items() if name != "return"}
@@ -156,9 +159,7 @@ def _build_and_write(
     return written
 
 
-def _result(
-    context: dg.AssetExecutionContext, snapshot: SiteSnapshot, stored: Table, spec: TableSpec
-) -> dg.MaterializeResult:
+def _result(snapshot: SiteSnapshot, stored: Table, spec: TableSpec) -> dg.MaterializeResult:
     for note in stored.notes:
         log.info("%s", note)
     for check in stored.checks:
@@ -166,10 +167,6 @@ def _result(
             log.warning("%s", check.message)
             if check.detail:
                 terminal.warning("%s", check.detail)
-    try:
-        stored.require_sound()
-    except ArcuateError as error:  # Dagster itself fails the step, once it has the checks' results
-        explain_failure(error, context.instance, context.run.run_id)
     verdicts = [
         dg.AssetCheckResult(
             passed=check.passed,
