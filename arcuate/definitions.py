@@ -17,7 +17,7 @@ def for_site(path: str | Path | None) -> dg.Definitions:
     With None, a run works on the site that its config or ARCUATE_SITE names.
     """
     root = site_root(path or "")
-    site = jobs.ArcuateSite(path=str(root) if path else None)
+    site = jobs.site_resource(root if path else None)
     settings = settings_of(Site(root), STUDIES).automation
     automatic = dg.Definitions(
         sensors=[automation.exports_sensor(jobs.COHORT, site, settings)],

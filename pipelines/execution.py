@@ -41,7 +41,7 @@ def open_history(site: Site) -> dg.DagsterInstance:
 @lru_cache(maxsize=8)
 def _job(site: Site, name: str, tables: tuple[str, ...]) -> dg.JobDefinition:
     # The path is not in the run's config, or re-executing it in a copy of the site would work on the original.
-    job = jobs.graph(jobs.ArcuateSite(path=str(site.root))).resolve_job_def(name)
+    job = jobs.graph(jobs.site_resource(site.root)).resolve_job_def(name)
     return job.get_subset(asset_selection={dg.AssetKey(table) for table in tables}) if tables else job
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import ClassVar
 
 import dagster as dg
@@ -21,13 +22,19 @@ from arcuate.pipelines import upgrade
 COHORT_GROUPS = ("ingest", "cohort", "pairs")
 
 
-class ArcuateSite(SiteResource):
-    """The site that a run works on. Runs on one site queue for it, however they were started."""
+def site_resource(root: Path | None) -> SiteResource:
+    """The resource for one site. Its path is no config default, which any config for the resource would drop."""
 
-    studies: ClassVar[Sequence[Study]] = STUDIES
+    class ArcuateSite(SiteResource):
+        """The site that a run works on. Runs on one site queue for it, however they were started."""
 
-    def prepare(self, site: Site) -> None:
-        upgrade.make_ready(site)
+        studies: ClassVar[Sequence[Study]] = STUDIES
+        home: ClassVar[Path | None] = root
+
+        def prepare(self, site: Site) -> None:
+            upgrade.make_ready(site)
+
+    return ArcuateSite()
 
 
 @cache
@@ -54,7 +61,7 @@ COHORT = _job("cohort", "Every study's pairs and splits, published beside the la
 BY_STUDY = [_job(study.name, f"The cohort, then the {study.name} study.", [study]) for study in STUDIES]
 
 
-def graph(site: ArcuateSite) -> dg.Definitions:
+def graph(site: SiteResource) -> dg.Definitions:
     return dg.Definitions(
         assets=[*source_assets(STUDIES), *table_assets()],
         jobs=[MAIN, COHORT, *BY_STUDY],

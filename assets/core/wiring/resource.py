@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import ClassVar
 
 import dagster as dg
@@ -79,6 +80,7 @@ class SiteResource(dg.ConfigurableResource):
     wait_for_exports: bool = False
     is_trial: bool = False
     studies: ClassVar[Sequence[Study]] = ()
+    home: ClassVar[Path | None] = None  # the site, unless a run's config gives a `path`
     _snapshot: SiteSnapshot = PrivateAttr()
 
     @property
@@ -90,7 +92,7 @@ class SiteResource(dg.ConfigurableResource):
         return self._snapshot.settings
 
     def open_site(self) -> Site:
-        path = self.path or os.environ.get("ARCUATE_SITE")
+        path = self.path or self.home or os.environ.get("ARCUATE_SITE")
         if not path:
             raise ArcuateError("No site is named. Set ARCUATE_SITE to the site's folder.")
         return Site.open(path)
