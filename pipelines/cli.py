@@ -183,3 +183,5 @@ def main() -> None:
         safe = _explain(error)
         terminal.error("\n".join(filter(None, (str(safe), safe.detail))))
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python spends most of a second on collecting what the exit frees anyway

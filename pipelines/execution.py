@@ -1,8 +1,10 @@
 """Executing a job in this process, so that Dagster's UI shows it as one of its own. Importing this loads Dagster."""
 
+import sqlite3
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stderr
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, redirect_stderr
 from functools import lru_cache
 from typing import Any, TextIO
 
@@ -10,6 +12,7 @@ import dagster as dg
 from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.execution.api import create_execution_plan, execute_run_iterator
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
+from dagster._core.storage.event_log import SqliteEventLogStorage
 
 from arcuate.assets.core.errors import make_safe, terminal
 from arcuate.assets.core.site import Site
@@ -57,18 +60,33 @@ def execute(
         "resources": {"site": {"config": options}},
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
     }
-    run = instance.create_run_for_job(
-        job,
-        execution_plan=create_execution_plan(job, config),
-        run_config=config,
-        tags={"dagster/code_location": LOCATION},
-        asset_selection=job.asset_selection,
-        remote_job_origin=RemoteJobOrigin(REPOSITORY, job_name),
-    )
-    with redirect_stderr(_QuieterStderr(sys.stderr)):
+    run_id = str(uuid.uuid4())
+    with _holding_event_log(instance, run_id), redirect_stderr(_QuieterStderr(sys.stderr)):
+        run = instance.create_run_for_job(
+            job,
+            execution_plan=create_execution_plan(job, config),
+            run_id=run_id,
+            run_config=config,
+            tags={"dagster/code_location": LOCATION},
+            asset_selection=job.asset_selection,
+            remote_job_origin=RemoteJobOrigin(REPOSITORY, job_name),
+        )
         events = list(execute_run_iterator(InMemoryJob(job), run, instance))
     _explain_dagsters_own_failures(site, events)
     return any(event.is_job_success for event in events)
+
+
+@contextmanager
+def _holding_event_log(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """Dagster opens SQLite anew for each event, and the last connection to close pays for a checkpoint. So hold one."""
+    storage = instance.event_log_storage
+    with ExitStack() as held:
+        if isinstance(storage, SqliteEventLogStorage):
+            instance.all_logs(run_id)  # makes the run's own database
+            for shard in ("index", run_id):
+                connection = held.enter_context(closing(sqlite3.connect(storage.path_for_shard(shard))))
+                connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        yield
 
 
 def _explain_dagsters_own_failures(site: Site, events: list[dg.DagsterEvent]) -> None:

@@ -1,6 +1,7 @@
 """The one place that opens DuckDB."""
 
 import glob
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,12 @@ def connect() -> duckdb.DuckDBPyConnection:
     return database.execute("SET enable_progress_bar = false")
 
 
+@cache
+def _shared() -> duckdb.DuckDBPyConnection:
+    """Starting a database takes longer than most queries. Each has a cursor, with tables of its own."""
+    return connect()
+
+
 def parquet(database: duckdb.DuckDBPyConnection, path: Path) -> duckdb.DuckDBPyRelation:
     """Exactly this file, even where a folder's name holds [ or =."""
     return database.read_parquet(glob.escape(str(path)), hive_partitioning=False)
@@ -26,11 +33,12 @@ def parquet(database: duckdb.DuckDBPyConnection, path: Path) -> duckdb.DuckDBPyR
 
 def query(name: str, **given: Any) -> pa.Table:
     """Run sql/NAME.sql. Tables among the arguments are its tables, and the rest its parameters."""
-    with connect() as database:
+    with _shared().cursor() as database:
+        database.execute("SET enable_progress_bar = false")
         parameters = {}
         for key, value in given.items():
             if isinstance(value, Table):
-                parquet(database, value.path).create_view(key)
+                database.register(key, parquet(database, value.path))
             elif isinstance(value, pa.Table):
                 database.register(key, value)
             else:
