@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from arcuate.ml.field import models, recipes
+from arcuate.ml.field import recipes
+from arcuate.ml.field.data import FieldData
 from arcuate.ml.field.plan import FIELD_PLANS
 from arcuate.ml.training import sweep
 from tests.ml.field.support import MODELS, simulated_pairs
@@ -10,9 +11,7 @@ from tests.ml.field.support import MODELS, simulated_pairs
 
 @pytest.fixture(scope="package")
 def data():
-    return models.FieldData(
-        train=simulated_pairs(500, seed=0), validation=simulated_pairs(150, seed=1), train_patients=500
-    )
+    return FieldData(train=simulated_pairs(500, seed=0), validation=simulated_pairs(150, seed=1), train_patients=500)
 
 
 @pytest.fixture(scope="package")

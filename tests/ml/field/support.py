@@ -1,6 +1,7 @@
 import numpy as np
 
-from arcuate.ml.field import models, networks
+from arcuate.ml.field import networks
+from arcuate.ml.field.data import Pairs
 from arcuate.ml.geometry import grid
 from arcuate.pipelines.simulator import eyes
 
@@ -14,6 +15,6 @@ def simulated_pairs(count, seed):
     severity = eyes.severities(rng, is_glaucoma=each % 4 > 0, patient_of=each)
     visits = eyes.visits(rng, severity, eye_of=each, age_years=rng.uniform(30, 85, count), years_on=np.zeros(count))
     td_db = (eyes.sensitivities_db(rng, visits) - grid.normal_db(visits.age_years)).astype(np.float32)
-    return models.Pairs(
+    return Pairs(
         rnfl_um=eyes.rnfl_um(rng, visits), age_years=visits.age_years, td_db=td_db, md_db=td_db @ grid.MD_WEIGHTS
     )

@@ -1,6 +1,7 @@
 import pytest
 
-from arcuate.ml.photo import models, recipes
+from arcuate.ml.photo import recipes
+from arcuate.ml.photo.data import PhotoData
 from arcuate.ml.training import sweep
 from tests.ml.photo.support import PLAN, rendered_photos
 
@@ -12,7 +13,7 @@ def architectures():
 
 @pytest.fixture(scope="package")
 def data(architectures):
-    return models.PhotoData(
+    return PhotoData(
         train=rendered_photos(48, seed=0),
         validation=rendered_photos(12, seed=1),
         pretrained={

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from arcuate.ml.photo import models
+from arcuate.ml.photo.data import Photos
 from arcuate.ml.photo.plan import PHOTO_PLANS
 from arcuate.pipelines.simulator import eyes, photograph
 from tests.support import TINY_BACKBONE
@@ -28,4 +28,4 @@ def rendered_photos(count, seed):
         for n in range(count)
     ]
     views = np.array([view for image in images for view in np.hsplit(np.asarray(image), 2)])
-    return models.Photos(views=views, is_left=is_left.repeat(2), targets_um=rims[:, :2].repeat(2, axis=0))
+    return Photos(views=views, is_left=is_left.repeat(2), targets_um=rims[:, :2].repeat(2, axis=0))
