@@ -10,6 +10,7 @@ import tarfile
 
 import pandas as pd
 import pytest
+import safetensors.numpy
 
 from tests import formats
 from tests.ingest.test_formats import full_field
@@ -129,6 +130,7 @@ def test_a_trained_site_opens_whole(released, tmp_path, takes):
     assert after["history"][: len(before["history"])] == before["history"]
     assert set(before["decisions"]) < set(after["decisions"])
     assert sql(site, "SELECT bool_and(is_manual = (reason LIKE '%by hand')) FROM promotions") == [(True,)]
-    assert before["weights"][linear] in [
-        weights for name, weights in after["weights"].items() if name not in before["weights"]
-    ]
+    (again,) = (name for name in after["weights"].keys() - before["weights"].keys() if name.startswith("linear"))
+    old, new = safetensors.numpy.load(before["weights"][linear]), safetensors.numpy.load(after["weights"][again])
+    for name, values in old.items():  # to float32's rounding, as sector means are summed in another order
+        assert new[name] == pytest.approx(values, rel=1e-6, abs=1e-7)
