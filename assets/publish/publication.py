@@ -35,10 +35,9 @@ def publish_results(snapshot: SiteSnapshot) -> dict[str, Built]:
     site = snapshot.site
     publication = _publish(snapshot, completes_last=store.load(site, tables.PUBLICATION.name) is None)
     folder = publication.folder(site)
-    built = {
-        spec.name: Built(pq.ParquetFile(folder / place_of(spec.name)).read()) for spec in tables.MADE_BY_PUBLISHING
-    }
-    if history := pq.ParquetFile(folder / place_of(tables.METRICS_HISTORY.name)).read().to_pylist():
+    made = {spec.name: pq.ParquetFile(folder / place_of(spec.name)).read() for spec in tables.MADE_BY_PUBLISHING}
+    built = {name: Built(table) for name, table in made.items()}
+    if history := made[tables.METRICS_HISTORY.name].to_pylist():
         from arcuate.assets.publish import history_plot  # loads Matplotlib
 
         built[tables.METRICS_HISTORY.name].facts = {

@@ -77,6 +77,9 @@ def forget_departed(site: Site, study: Study) -> None:
     pair_ids = _test_pair_ids(site, study)
     for spec in study.predictions:
         table = store.load(site, spec.name)
-        is_readable = table and table.file.is_intact(site.root)
-        if not (table and is_readable) or len(table.read(["pair_id"]).filter(~pc.field("pair_id").isin(pair_ids))):
+        if not (table and table.file.is_intact(site.root) and _holds_only(table, pair_ids)):
             store.forget(site, spec.name)
+
+
+def _holds_only(table: Table, pair_ids: pa.Array) -> bool:
+    return not len(table.read(["pair_id"]).filter(~pc.field("pair_id").isin(pair_ids)))
