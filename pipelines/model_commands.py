@@ -11,10 +11,8 @@ from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.publish.spreadsheet import write_csv
 from arcuate.assets.registry import ledger, onnx_export, versions
 from arcuate.assets.registry.versions import Version
-from arcuate.assets.studies import STUDIES
+from arcuate.assets.studies import BY_NAME, STUDIES
 from arcuate.pipelines import console, outputs
-
-_BY_NAME = {study.name: study for study in STUDIES}
 
 
 def manage(site: Site, promote: str | None, rollback: str | None) -> None:
@@ -27,7 +25,7 @@ def manage(site: Site, promote: str | None, rollback: str | None) -> None:
             if promote:
                 ledger.promote_by_hand(site, version := versions.named(snapshot, promote))
             else:
-                version = ledger.roll_back(site, _BY_NAME[str(rollback)])
+                version = ledger.roll_back(site, BY_NAME[str(rollback)])
         console.say(
             f"{version.id} is the {version.study.name} champion. Predictions use it now; the report, after a run."
         )
@@ -74,8 +72,8 @@ def evaluate(site: Site, other: Site) -> None:
 
 def export(site: Site, name: str, out: Path) -> None:
     """Write a study's champion, or a version, as ONNX."""
-    if name in _BY_NAME:
-        version = ledger.require_champion(site, _BY_NAME[name])
+    if name in BY_NAME:
+        version = ledger.require_champion(site, BY_NAME[name])
     else:
         version = versions.named(SiteSnapshot.take(site, STUDIES), name)
     outputs.require_safe_file(site, out, [], onnx_export.is_exported)

@@ -10,34 +10,40 @@ from arcuate.assets.core.listing import list_files
 from arcuate.assets.core.site import Site
 from arcuate.assets.publish.spreadsheet import write_csv
 from arcuate.assets.registry import versions
-from arcuate.assets.registry.prediction import UNLIKE_TRAINING_DATA, Prediction
+from arcuate.assets.registry.prediction import UNLIKE_TRAINING_DATA, EstimateColumn, Prediction
 from arcuate.assets.registry.versions import Version
-from arcuate.assets.studies import STUDIES
-from arcuate.assets.studies.field.study import FIELD
-from arcuate.ml.geometry import grid
+from arcuate.assets.studies import BY_NAME, STUDIES
 from arcuate.pipelines import console, outputs
 from arcuate.pipelines.predictor import Predictor
 
 SHOWN = 50
+ABOUT_A_RECORD = ("file", "row", "study", "patient_id", "eye", "date", "model_version", "problem")
 DRAWING_NAME = re.compile(r"\d{4,}-O[DSU]\.png")
 
 
+def _estimates(found: Prediction) -> list[EstimateColumn]:
+    return BY_NAME[str(found.study)].part("scoring").as_columns(found) if found.model_version else []
+
+
 def _flat(found: Prediction) -> dict[str, Any]:
-    row = {name: value for name, value in vars(found).items() if not name.endswith(("_db", "_um"))} | {
-        "flags": " ".join(found.flags)
-    }
-    estimates = {("md", "_db"): found.md_db} if found.md_db else {}
-    estimates |= {(f"td_{point}", ""): value for point, value in zip(grid.POINTS, found.td_db, strict=False)}
-    estimates |= {(name, "_um"): value for name, value in found.thickness_um.items()}
-    for place, end in enumerate(("", "_low", "_high")):
-        row |= {f"{name}{end}{unit}": round(value[place], 3) for (name, unit), value in estimates.items()}
+    row = {name: getattr(found, name) for name in ABOUT_A_RECORD} | {"flags": " ".join(found.flags)}
+    estimates = _estimates(found)
+    for place, end in enumerate(("", "low", "high")):
+        for name, unit, interval in estimates:
+            row["_".join(filter(None, (name, end, unit)))] = round(interval[place], 3)
     return row
 
 
 def _line(found: Prediction) -> list[object]:
-    name, unit, value = ("MD", "dB", found.md_db) if found.md_db else ("global", "µm", found.thickness_um.get("global"))
-    estimate = "{} {:.1f} {unit} ({:.1f} to {:.1f})".format(name, *value, unit=unit) if value else ""
+    estimate = ""
+    for name, _, (value, low, high) in _estimates(found)[:1]:
+        study = BY_NAME[str(found.study)]
+        estimate = f"{study.words.get(name, name)} {value:.1f} {study.unit} ({low:.1f} to {high:.1f})"
     return [found.file, found.row or "", found.eye or "", estimate, found.problem or ", ".join(found.flags)]
+
+
+def _is_drawing(path: Path) -> bool:
+    return any(study.part("drawing").is_drawing(path) for study in STUDIES if study.draws_estimates)
 
 
 def _is_estimates(path: Path) -> bool:
@@ -55,7 +61,7 @@ def _require_safe_outputs(site: Site, files: list[Path], out: Path | None, draw:
         if out.exists():
             earlier.append(out)
     if draw:
-        earlier += outputs.require_safe_folder(site, draw, DRAWING_NAME, FIELD.part("drawing").is_estimated_field)
+        earlier += outputs.require_safe_folder(site, draw, DRAWING_NAME, _is_drawing)
     return set(map(outputs.real, earlier))
 
 
@@ -74,10 +80,8 @@ def predict(site: Site, files: list[Path], out: Path | None, draw: Path | None, 
     found = Predictor(site.root).predict(_without(files, earlier_outputs), eye)
     if out:  # again, as only now is it known which images the tables list
         outputs.require_not_input(out, {Path(one.file) for one in found})
-    scored = {(one.study, one.model_version) for one in found}
-    used = {
-        name: versions.at(site, study, name) for study in STUDIES for own, name in scored if name and own == study.name
-    }
+    scored = {one.model_version: BY_NAME[str(one.study)] for one in found if one.model_version}
+    used = {name: versions.at(site, study, name) for name, study in scored.items()}
     console.table(
         ["file", "row", "eye", "estimate (90% interval)", "flags"], map(_line, found[: SHOWN if out else None])
     )
@@ -94,18 +98,14 @@ def predict(site: Site, files: list[Path], out: Path | None, draw: Path | None, 
             write_csv(file, list({name: None for row in rows for name in row}), rows)
         console.say(f"Wrote {len(rows):,} rows to {out}")
     if draw:
-        _draw_fields(found, used, draw)
+        _draw(found, used, draw)
         console.say(f"Drew the fields in {draw}, numbered as the rows are.")
     if not used:
         raise ArcuateError("Nothing could be scored. The table above says why.")
 
 
-def _draw_fields(found: list[Prediction], used: dict[str, Version], folder: Path) -> None:
-    drawing = FIELD.part("drawing")
+def _draw(found: list[Prediction], used: dict[str, Version], folder: Path) -> None:
     for number, one in enumerate(found, 1):
-        if one.md_db and one.eye and one.model_version:
-            caption = f"Model {one.model_version}." + (f" Flags: {', '.join(one.flags)}." if one.flags else "")
-            is_simulated = used[one.model_version].metadata.simulated
-            figure = drawing.estimated_field(one.td_db, one.md_db, one.eye, caption, is_simulated)
+        if (version := used.get(one.model_version or "")) and version.study.draws_estimates and one.eye:
             with replacing(folder / f"{number:04}-{one.eye}.png") as draft:
-                figure.savefig(draft, format="png", dpi=drawing.DPI)
+                draft.write_bytes(version.study.part("drawing").draw(one, version.metadata.simulated))

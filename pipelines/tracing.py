@@ -1,7 +1,6 @@
 """`arcuate trace`: what became of each of one patient's records. It names files, so only a terminal sees it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow.compute as pc
 
@@ -9,14 +8,13 @@ from arcuate.assets.cohort.explaining import why_excluded
 from arcuate.assets.cohort.reasons import label_of
 from arcuate.assets.core import store
 from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.schema import Row
 from arcuate.assets.core.site import FEEDS, Site
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.study import Study
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.ingest.parsing import cells
 from arcuate.assets.ingest.parsing.schemas import CODE_FEEDS
-
-Row = dict[str, Any]
 
 
 def trace(snapshot: SiteSnapshot, patient_id: str) -> Iterator[str]:
@@ -55,7 +53,7 @@ def _rows_of(site: Site, name: str, key: str) -> list[Row]:
     table = store.require(site, name)
     if not table.file.is_intact(site.root):
         raise ArcuateError(f"{name} is damaged. Build it again: arcuate run SITE --only cohort")
-    return table.read_without("rnfl_um", "td_db", "sens_db").filter(pc.field("patient_key") == key).to_pylist()
+    return table.read_narrow().filter(pc.field("patient_key") == key).to_pylist()
 
 
 def _place(row: Row) -> str:

@@ -3,9 +3,8 @@
 from typing import Any
 
 from arcuate.assets.cohort.screening import MAX_AGE_YEARS
+from arcuate.assets.core.schema import Row
 from arcuate.ml.geometry import grid
-
-Row = dict[str, Any]
 
 
 def why_excluded(record: Row, person: Row, feed: str, limits: dict[str, Any], is_strict: bool) -> str:

@@ -4,6 +4,8 @@ Glaucoma's defects are not symmetric, and neighbouring points move together. So 
 looks like, and the left eyes fail if they clearly look more like that once they are mirrored back.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -57,20 +59,33 @@ def _has_shape(td_db: np.ndarray) -> bool:
     return bool(beside < (1 - MIN_NEIGHBOUR_CORRELATION) * three_apart)
 
 
-def seem_mirrored(right_db: np.ndarray, left_db: np.ndarray, left_patients: np.ndarray) -> bool:
-    """Whether the left fields fit the right ones better when mirrored back, by enough standard errors."""
-    right, left = _shape(right_db)[:, _JUDGED], _shape(left_db)
+class UsualShape(NamedTuple):
+    """What a field looks like, as a normal distribution over the judged points."""
+
+    typical: np.ndarray
+    precision: np.ndarray
+
+
+def usual_shape(right_db: np.ndarray) -> UsualShape:
+    """From the right eyes' fields, drawn a little towards what anatomy predicts."""
+    right = _shape(right_db)[:, _JUDGED]
     covariance = np.cov(right, rowvar=False)
     expected = covariance.diagonal().mean() * _anatomical_correlation()
     precision = np.linalg.inv((1 - SHRINKAGE) * covariance + SHRINKAGE * expected + 0.01 * np.eye(len(_JUDGED)))
-    typical = (1 - SHRINKAGE) * right.mean(0) + SHRINKAGE * right.mean()
+    return UsualShape(typical=(1 - SHRINKAGE) * right.mean(0) + SHRINKAGE * right.mean(), precision=precision)
+
+
+def seem_mirrored(usual: UsualShape, left_db: np.ndarray, left_patients: np.ndarray) -> bool:
+    """Whether the left fields fit the right ones better when mirrored back, by enough standard errors."""
+    left = _shape(left_db)
 
     def misfit(places: list[int]) -> np.ndarray:
-        centred = left[:, places] - typical
-        return np.log1p(((centred @ precision) * centred).sum(1))
+        centred = left[:, places] - usual.typical
+        return np.log1p(((centred @ usual.precision) * centred).sum(1))
 
     owners = np.unique(left_patients, return_inverse=True)[1]
-    gains = [np.bincount(owners, misfit(_JUDGED) - misfit(way)) / np.bincount(owners) for way in _ways_to_mirror()]
+    as_they_stand = misfit(_JUDGED)
+    gains = [np.bincount(owners, as_they_stand - misfit(way)) / np.bincount(owners) for way in _ways_to_mirror()]
     z = max(gain.mean() * np.sqrt(len(gain)) / (gain.std(ddof=1) + 1e-3) for gain in gains)
     return bool(z > (CLEARLY_BETTER_Z if _has_shape(left) else CLEARLY_BETTER_IN_NOISE_Z))
 
@@ -88,10 +103,10 @@ def field_direction(snapshot: SiteSnapshot, fields: pa.Table) -> Check:
     if min(pc.count_distinct(side["patient_key"]).as_py() for side in (right, left)) < least_patients:
         return Check("field_direction", passed=True, message="Too few records to judge.")
 
-    right_db, mirrored = _deviations(snapshot, right), []
+    usual, mirrored = usual_shape(_deviations(snapshot, right)), []
     for name, group in groups.items():
         some = group.slice(0, MAX_FIELDS)
-        if seem_mirrored(right_db, _deviations(snapshot, some), np.asarray(some["patient_key"])):
+        if seem_mirrored(usual, _deviations(snapshot, some), np.asarray(some["patient_key"])):
             mirrored.append(name)
     if not mirrored:
         return Check("field_direction", passed=True, message="The left eyes' fields fit the right eyes' as they stand.")

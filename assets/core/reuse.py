@@ -58,9 +58,7 @@ def require_usable(snapshot: SiteSnapshot, name: str) -> Table:
 
     Dagster blocks only the run in which a check failed. This blocks every later one too.
     """
-    tables = {name: store.require(snapshot.site, name)}
-    while wanted := {other for table in tables.values() for other in table.inputs} - tables.keys():
-        tables |= {other: store.require(snapshot.site, other) for other in wanted}
+    tables = store.with_ancestors(snapshot.site, [name])
     for table in tables.values():
         table.require_sound()
         if not _is_intact(snapshot, table):

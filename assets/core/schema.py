@@ -9,6 +9,9 @@ import pyarrow as pa
 TEXT, FLAG, DATE = pa.string(), pa.bool_(), pa.date32()
 WHOLE, NUMBER, HASH = pa.int64(), pa.float64(), pa.uint64()
 NUMBERS, TEXTS = pa.list_(NUMBER), pa.list_(TEXT)
+MAX_NARROW_VALUES = 100
+
+Row = dict[str, Any]  # of a table, by column
 
 
 def vector(length: int) -> pa.DataType:
@@ -69,6 +72,11 @@ NOTE = Column("note", TEXT, "Why a value is empty")
 
 def arrow_schema(schema: Schema) -> pa.Schema:
     return pa.schema([(column.name, column.type) for column in schema])
+
+
+def narrow_columns(schema: pa.Schema) -> list[str]:
+    """All but the long vectors, such as a scan's profile, which are most of a table's size and stay in Parquet."""
+    return [column.name for column in schema if getattr(column.type, "list_size", 0) <= MAX_NARROW_VALUES]
 
 
 def conform(table: pa.Table, schema: Schema) -> pa.Table:

@@ -70,6 +70,10 @@ class Site:
         return self.private / "logs"
 
     @property
+    def private_figures(self) -> Path:
+        return self.private / "figures"
+
+    @property
     def dagster_home(self) -> Path:
         return self.warehouse / "dagster"
 

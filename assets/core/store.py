@@ -16,10 +16,11 @@ from pydantic import BaseModel, Field, ValidationError
 
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.files import StoredFile, keep_only, remove, replacing
-from arcuate.assets.core.schema import Schema, arrow_schema, conform, from_rows
+from arcuate.assets.core.schema import Schema, arrow_schema, conform, from_rows, narrow_columns
 from arcuate.assets.core.site import Site
 
 MANIFEST = "manifest.json"
+ROWS_A_GROUP = 122_880  # DuckDB reads each group on one core, and this is the size of its own
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,9 @@ class Table(BaseModel, frozen=True):
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         return pq.ParquetFile(self.path).read(columns)
 
-    def read_without(self, *columns: str) -> pa.Table:
-        return self.read([name for name in pq.read_schema(self.path).names if name not in columns])
+    def read_narrow(self) -> pa.Table:
+        """Without its long vectors."""
+        return self.read(narrow_columns(pq.read_schema(self.path)))
 
 
 def matrix(column: pa.ChunkedArray) -> np.ndarray:
@@ -117,7 +119,12 @@ def write_parquet(path: Path, tables: Iterable[pa.Table], schema: pa.Schema) -> 
     with (
         replacing(path) as draft,
         pq.ParquetWriter(
-            draft, schema, use_dictionary=narrow, write_statistics=False, compression=compression
+            draft,
+            schema,
+            use_dictionary=narrow,
+            write_statistics=False,
+            compression=compression,
+            write_batch_size=1 << 16,
         ) as writer,
     ):
         coming = iter(tables)
@@ -125,7 +132,7 @@ def write_parquet(path: Path, tables: Iterable[pa.Table], schema: pa.Schema) -> 
             table = next(coming, None)
             while table is not None:
                 following = ahead.submit(next, coming, None)
-                writer.write_table(table)
+                writer.write_table(table, row_group_size=ROWS_A_GROUP)
                 rows += len(table)
                 table = following.result()
     return rows
@@ -153,6 +160,22 @@ def require(site: Site, name: str) -> Table:
     if table is None:
         raise ArcuateError(f"{name} has not been built. Materialize it first, or run: arcuate run SITE")
     return table
+
+
+def with_ancestors(site: Site, names: Iterable[str]) -> dict[str, Table]:
+    """These tables and all that they stand on, each after its inputs."""
+    found: dict[str, Table] = {}
+
+    def visit(name: str) -> None:
+        if name not in found:
+            table = require(site, name)
+            for parent in table.inputs:
+                visit(parent)
+            found[name] = table
+
+    for name in names:
+        visit(name)
+    return found
 
 
 def write(site: Site, name: str, schema: Schema, built: Built) -> tuple[StoredFile, int]:

@@ -50,7 +50,7 @@ class Study(ABC):
 
     assets.py       its Dagster assets
     networks.py     `build`, which makes an untrained network from a stored architecture; the only one to load torch
-    scoring.py      `score` and `recognises`, for `arcuate predict`
+    scoring.py      `recognises`, `score` and `as_columns`, for `arcuate predict`
     settings.toml   its section of arcuate.toml
     paper.csv       the figures that its paper prints
     report.html.jinja and card.md.jinja, its parts of those
@@ -73,6 +73,7 @@ class Study(ABC):
     predictions: tuple["TableSpec", ...]
     results: tuple["TableSpec", ...]  # with NAME_metrics, NAME_comparisons and NAME_figures among them
     shows_patients: bool = False  # whether its figures have a mark for each patient, which a withdrawal must remove
+    private_figures: tuple[str, ...] = ()  # the files that it may draw under private/figures
     needs: str  # the feeds without which it is skipped
 
     recipes: Mapping[str, int]  # each model's recipe number
@@ -81,6 +82,7 @@ class Study(ABC):
     unit: str
     scale: "Scale"
     input_feed: str  # whose files `predict` takes
+    draws_estimates: bool = False  # whether it has a drawing.py, with `draw` and `is_drawing`, for `predict --draw`
 
     def part(self, module: str) -> Any:
         """One of its modules, loaded on first use: most runs and commands need neither torch nor Matplotlib."""

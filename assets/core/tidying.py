@@ -9,8 +9,7 @@ from pathlib import Path
 from arcuate.assets.core.errors import log
 from arcuate.assets.core.files import is_draft, remove
 from arcuate.assets.core.site import Site
-
-FIGURE_FILES = ("examples.png", "grad_cam.png")  # what a run may draw under private/figures
+from arcuate.assets.core.study import Study
 
 
 def set_aside(site: Site, path: Path) -> None:
@@ -35,5 +34,6 @@ def remove_folder(site: Site, folder: Path, own_names: Collection[str]) -> None:
     remove(folder)
 
 
-def remove_private_figures(site: Site) -> None:
-    remove_folder(site, site.private / "figures", FIGURE_FILES)
+def remove_private_figures(site: Site, study: Study) -> None:
+    for name in study.private_figures:
+        remove(site.private_figures / name)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from arcuate.assets.core.files import replacing, write_json
-from arcuate.assets.core.schema import SPLITS
+from arcuate.assets.core.schema import SPLITS, Row
 from arcuate.assets.core.templates import render
-from arcuate.assets.evaluation.metrics import EvaluationSet, Row
+from arcuate.assets.evaluation.metrics import EvaluationSet
 from arcuate.assets.evaluation.table_one import Describer
 from arcuate.assets.registry.versions import Version
 

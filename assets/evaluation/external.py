@@ -6,10 +6,11 @@ import numpy as np
 
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.reuse import require_usable
+from arcuate.assets.core.schema import Row
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.study import Study
-from arcuate.assets.evaluation.metrics import EvaluationSet, Row, metrics, with_demographics
+from arcuate.assets.evaluation.metrics import EvaluationSet, metrics, with_demographics
 from arcuate.assets.evaluation.scoring import Contender, ScoredModel
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.registry import ledger

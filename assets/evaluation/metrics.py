@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from arcuate.assets.core.schema import Row
 from arcuate.assets.core.settings import Evaluation
 from arcuate.assets.core.store import Table
 from arcuate.assets.evaluation.scoring import ScoredModel
@@ -19,8 +20,6 @@ from arcuate.ml.stats.statistics import Bootstrap
 
 AGE_BANDS = {"under 50": (0, 50), "50-59": (50, 60), "60-69": (60, 70), "70-79": (70, 80), "80 and over": (80, 200)}
 MAX_CATEGORIES = 20
-
-Row = dict[str, Any]
 
 
 def with_demographics(pairs: pa.Table, people: Table) -> pa.Table:

@@ -5,12 +5,12 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from arcuate.assets.core.schema import Row
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Built, Table
 from arcuate.assets.core.study import Study
 from arcuate.assets.evaluation import cards, scoring
-from arcuate.assets.evaluation.metrics import EvaluationSet, Row, comparisons, metrics, with_demographics
-from arcuate.assets.registry import samples
+from arcuate.assets.evaluation.metrics import EvaluationSet, comparisons, metrics, with_demographics
 from arcuate.ml.stats.estimates import Estimates
 
 
@@ -26,7 +26,7 @@ class Evaluation:
         self, snapshot: SiteSnapshot, study: Study, tables: Mapping[str, Table], read: scoring.ReadEstimates
     ) -> None:
         self._snapshot, self._study, self._tables = snapshot, study, tables
-        pairs = with_demographics(samples.narrow(tables[study.pairs.name]), tables["people"])
+        pairs = with_demographics(tables[study.pairs.name].read_narrow(), tables["people"])
         self.everyone = EvaluationSet(pairs, snapshot.settings.evaluation)
         self.test = EvaluationSet(pairs.filter(pc.field("split") == "test"), snapshot.settings.evaluation)
         predictions = tables[study.table_name("predictions")].read()

@@ -162,7 +162,7 @@ def reading_ahead(snapshot: SiteSnapshot) -> Iterator[None]:
     with suppress(Exception):
         IdentityResolver.of(snapshot)
     with ThreadPoolExecutor(2) as pool:
-        jobs = [pool.submit(refresh, name) for name in ("rnfl", "sap")]
+        jobs = [pool.submit(refresh, name) for name in ("rnfl", "sap", "patients", "diagnoses", "procedures", "mrw")]
         yield
         if not all(job.done() for job in jobs):
             great_expectations()  # seconds that the checks would otherwise spend later

@@ -6,10 +6,9 @@ import pyarrow.parquet as pq
 from arcuate.assets.core import store
 from arcuate.assets.core.duck import query
 from arcuate.assets.core.errors import log
-from arcuate.assets.core.schema import conform, from_rows
+from arcuate.assets.core.schema import Row, conform, from_rows
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.study import Study
-from arcuate.assets.evaluation.metrics import Row
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.publish.folder import Draft, intact_path, read_published
 from arcuate.assets.publish.tables import COHORT_CHANGES, METRICS_HISTORY

@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import duckdb
+import pyarrow.parquet as pq
+
 from arcuate.assets.core import store
 from arcuate.assets.core.duck import connect, parquet
 from arcuate.assets.core.files import StoredFile, is_draft, keep_only, read_index, remove, replacing, write_index
 from arcuate.assets.core.published import Publication, last_publication
+from arcuate.assets.core.schema import narrow_columns
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.tidying import remove_folder, set_aside
 from arcuate.assets.publish.folder import link_or_copy
@@ -21,10 +25,8 @@ def build_registry(tables: Path, path: Path) -> None:
     with replacing(path) as draft, connect() as database:
         database.execute("ATTACH '{}' AS registry (STORAGE_VERSION 'v1.0.0')".format(str(draft).replace("'", "''")))
         for file in sorted(tables.glob("*.parquet")):
-            parquet(database, file).create_view("source")
-            database.execute(
-                f"CREATE TABLE registry.{file.stem} AS SELECT COLUMNS(lambda name: name <> 'rnfl_um') FROM source"
-            )
+            columns = map(duckdb.ColumnExpression, narrow_columns(pq.read_schema(file)))
+            parquet(database, file).select(*columns).create(f"registry.{file.stem}")
         database.execute("DETACH registry")
 
 
@@ -109,13 +111,8 @@ def _stamped(site: Site, publication: Publication) -> Iterator[StoredFile]:
     yield from (StoredFile.of(site.root, path) for path in paths if path.exists())
 
 
-def delivered_files(site: Site) -> list[StoredFile]:
-    """All that users open, under the names that they open it by, as it was delivered."""
-    return list(map(StoredFile.from_json, read_index(site.warehouse / "delivered.json").get("files", ())))
-
-
 def forget_if_damaged(site: Site) -> None:
     """Have the next run publish again before it trains, if anything that was delivered is lost or damaged."""
-    files = delivered_files(site)
+    files = list(map(StoredFile.from_json, read_index(site.warehouse / "delivered.json").get("files", ())))
     if not files or not all(file.is_intact(site.root) for file in files):
         store.forget(site, COHORT_PUBLICATION.name)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from arcuate.assets.cohort.reasons import SHARED_REASONS, label_of
-from arcuate.assets.evaluation.metrics import Row
+from arcuate.assets.core.schema import Row
 from arcuate.assets.publish.html_tables import count_text
 
 _FEED_WORDS = {"sap": "Visual fields", "rnfl": "RNFL scans", "mrw": "Rim-width scans", "photos": "Photographs"}

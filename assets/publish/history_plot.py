@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from arcuate.assets.core.schema import Row
 from arcuate.assets.core.study import Study
-from arcuate.assets.evaluation.metrics import Row
 from arcuate.assets.evaluation.plotting import as_uri, canvas
 
 

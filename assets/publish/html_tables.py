@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from arcuate.assets.cohort.reasons import is_built_in, label_of
-from arcuate.assets.evaluation.metrics import Row
+from arcuate.assets.core.schema import Row
 
 _WORDS = {"characteristic": "", "p": "p", "mae": "MAE", "n_patients": "Patients", "subgroup": "Group", "other": "Less"}
 _NAME_COLUMNS = ("model", "other", "target", "measure", "sample", "study", "change", "reason")  # written in words

@@ -48,7 +48,6 @@ def publish_results(snapshot: SiteSnapshot) -> dict[str, Built]:
     built[tables.PUBLICATION.name] = Built(
         [{"table": name, "rows": pq.read_metadata(folder / place_of(name)).num_rows} for name in names],
         facts={"id": publication.id, "report": "reports/index.html"},
-        attachments=delivery.delivered_files(site),
         awaits=[names for names in by_study if why_stale(snapshot, names)],
     )
     return built
@@ -101,18 +100,9 @@ def _champion_id(snapshot: SiteSnapshot, study: Study) -> str:
 
 def _notes(snapshot: SiteSnapshot) -> list[str]:
     """Those of the cohort's tables and of all that they stand on, the earliest stage first."""
-    by_table: dict[str, list[str]] = {}
-
-    def visit(name: str) -> None:
-        if name not in by_table:
-            table = store.require(snapshot.site, name)
-            for parent in table.inputs:
-                visit(parent)
-            by_table[name] = table.notes
-
-    for spec in reversed(tables.of_cohort(snapshot.studies)):
-        visit(spec.name)
-    return list(dict.fromkeys(note for notes in by_table.values() for note in notes))
+    names = [spec.name for spec in reversed(tables.of_cohort(snapshot.studies))]
+    stored = store.with_ancestors(snapshot.site, names).values()
+    return list(dict.fromkeys(note for table in stored for note in table.notes))
 
 
 def _fill(

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from arcuate.assets.core.files import write_json
 from arcuate.assets.core.published import Publication, StudyResults
+from arcuate.assets.core.schema import Row
 from arcuate.assets.core.site import SIMULATED_MARKER
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.study import Study
 from arcuate.assets.core.templates import render
-from arcuate.assets.evaluation.metrics import Row
-from arcuate.assets.evaluation.table_one import hide_small
+from arcuate.assets.evaluation.hiding import hide_small
 from arcuate.assets.publish.flow_chart import FeedFlow, feed_flows
 from arcuate.assets.publish.folder import Draft
 from arcuate.assets.publish.html_tables import HtmlTable, TableWriter, count_text, with_interval

@@ -44,8 +44,8 @@ def _carried_over(snapshot: SiteSnapshot, study: Study, last: StudyResults) -> C
     site, before = snapshot.site, snapshot.last_publication
     empty = {spec.name: arrow_schema(spec.schema).empty_table() for spec in of_study(study)}
     has_withdrawal = before is None or before.withdrawn != snapshot.lists["withdrawn"]
-    if study.shows_patients and has_withdrawal:
-        remove_private_figures(site)
+    if has_withdrawal:
+        remove_private_figures(site, study)
     published = {
         spec.name: table for spec in of_study(study) if (table := read_published(site, before, spec)) is not None
     }

@@ -30,6 +30,14 @@ class Interval(NamedTuple):
     high: float
 
 
+class EstimateColumn(NamedTuple):
+    """One estimate as `predict` writes it: under NAME_UNIT, NAME_low_UNIT and NAME_high_UNIT."""
+
+    name: str
+    unit: str  # may be empty
+    interval: Interval
+
+
 @dataclass
 class Prediction:
     """One scan or photograph. With a `problem` it has no estimates; with `flags` they deserve less trust."""

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arcuate.assets.core.store import Table
 from arcuate.ml.stats.estimates import Estimates
 
 
@@ -44,11 +43,6 @@ class Sample(ABC):
     @abstractmethod
     def content(self) -> list[np.ndarray]:
         """Arrays whose bytes change whenever those of `arrays` do."""
-
-
-def narrow(pairs: Table) -> pa.Table:
-    """Every column but the profiles, which are most of the table's size."""
-    return pairs.read_without("rnfl_um")
 
 
 def in_split(split: str) -> Callable[[pa.Table], np.ndarray]:

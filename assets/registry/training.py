@@ -119,7 +119,7 @@ def _prepare(snapshot: SiteSnapshot, study: Study, tables: Mapping[str, Table]) 
         train=train,
         validation=validation,
         profile=snapshot.settings.profile,
-        task=study.task(snapshot.settings, samples.narrow(tables[study.pairs.name])),
+        task=study.task(snapshot.settings, tables[study.pairs.name].read_narrow()),
         plan=asdict(study.plan(snapshot.settings)),
         data_fingerprint=fingerprint(
             [xxhash.xxh3_64_hexdigest(np.ascontiguousarray(values).data.cast("B")) for values in arrays]

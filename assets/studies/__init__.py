@@ -5,3 +5,4 @@ from arcuate.assets.studies.field.study import FIELD
 from arcuate.assets.studies.photo.study import PHOTO
 
 STUDIES: tuple[Study, ...] = (FIELD, PHOTO)
+BY_NAME = {study.name: study for study in STUDIES}

@@ -78,11 +78,20 @@ def from_sectors(means_um: Mapping[str, np.ndarray], layout: str = "classic") ->
 
 def fill_gaps(profiles_um: np.ndarray) -> None:
     """Interpolate missing points round the circle, in place. A profile with no points stays empty."""
-    places = np.arange(profiles_um.shape[1])
-    for row in np.flatnonzero(np.isnan(profiles_um).any(1)):
-        known = ~np.isnan(profiles_um[row])
-        if known.any():
-            profiles_um[row] = np.interp(places, places[known], profiles_um[row, known], period=len(places))
+    length, is_missing = profiles_um.shape[1], np.isnan(profiles_um)
+    rows = np.flatnonzero(is_missing.any(1) & ~is_missing.all(1))
+    if not len(rows):
+        return
+    is_gap = is_missing[rows]
+    is_edge = ~is_gap & (np.roll(is_gap, 1, axis=1) | np.roll(is_gap, -1, axis=1))
+    # One interpolation serves all: the profiles are laid end to end, each three times over, as a gap may cross 0°.
+    edge_rows, edge_places = np.nonzero(np.tile(is_edge, 3))
+    gap_rows, gap_places = np.nonzero(is_gap)
+    profiles_um[rows[gap_rows], gap_places] = np.interp(
+        x=3 * length * gap_rows + length + gap_places,
+        xp=3 * length * edge_rows + edge_places,
+        fp=profiles_um[rows[edge_rows], edge_places % length],
+    )
 
 
 def resample(profiles_um: np.ndarray) -> np.ndarray:

@@ -19,11 +19,12 @@ from arcuate import definitions
 from arcuate.assets.core.errors import KEPT_LOGS, ArcuateError, make_safe, terminal
 from arcuate.assets.core.files import replacing
 from arcuate.assets.core.site import Site
-from arcuate.assets.core.tidying import FIGURE_FILES, remove_private_figures
+from arcuate.assets.core.tidying import remove_private_figures
 from arcuate.assets.core.wiring import history
 from arcuate.assets.core.wiring.resource import SiteResource
 from arcuate.assets.registry import ledger, versions
 from arcuate.assets.studies.field.study import FIELD
+from arcuate.assets.studies.photo.study import PHOTO
 from arcuate.pipelines import cli as command_line
 from arcuate.pipelines import model_commands, outputs, predict_command, scaffold
 from arcuate.pipelines.runner import run_job
@@ -76,7 +77,7 @@ def test_all_that_a_run_writes_is_reserved(trained_once):
     written = {str(path.relative_to(trained_once)) for name in ("*", "private/*") for path in trained_once.glob(name)}
     assert written - {"private"} <= set(outputs.RESERVED)
     assert {path.name for path in trained_once.glob("warehouse/models/*/*/*")} <= set(versions.FILES)
-    assert {path.name for path in trained_once.glob("private/figures/*")} <= set(FIGURE_FILES)
+    assert {path.name for path in trained_once.glob("private/figures/*")} <= set(PHOTO.private_figures)
 
 
 @pytest.mark.parametrize("link", ["exports", "exports/sap", "exports/sap/2020", "private/logs", "warehouse"])
@@ -151,10 +152,10 @@ def test_a_users_draft_logs_figures_and_linked_folder_are_left(site, tmp_path):
         make_safe(ValueError(), site.logs, "testing")
     assert all(path.exists() for path in kept) and len(list(site.logs.iterdir())) == KEPT_LOGS + 1
 
-    for name in ("poster.png", *FIGURE_FILES):
+    for name in ("poster.png", *PHOTO.private_figures):
         write(site.private / "figures" / name)
-    remove_private_figures(site)
-    assert set_aside(site.root) == ["poster.png"]
+    remove_private_figures(site, PHOTO)
+    assert [path.name for path in site.private_figures.iterdir()] == ["poster.png"]
 
     site.reports.rmdir()
     site.reports.symlink_to(write(tmp_path / "shared/page.html").parent)

@@ -12,6 +12,7 @@ from arcuate.assets.core.site import Site
 from arcuate.assets.ingest.parsing.vectors import STORED_VALUES
 
 BYTES_A_VALUE = 4
+BYTES_WORTH_A_READ = 16 << 10  # rows that lie closer than this are quicker mapped than read one by one
 READING_CODE = ("assets/core", "assets/ingest", "ml/geometry")  # when this changes, every export is read again
 
 
@@ -23,13 +24,22 @@ def fetch(site: Site, feed: str, table: pa.Table, prefix: str = "") -> np.ndarra
     """The stored points of the table's rows, found by their `part` and `slot` columns."""
     parts, slots = table[f"{prefix}part"], np.asarray(table[f"{prefix}slot"])
     values = np.empty((len(slots), STORED_VALUES[feed]), np.float32)
-    row_bytes = BYTES_A_VALUE * STORED_VALUES[feed]
     names = pc.unique(parts)
     places = np.asarray(pc.index_in(parts, names))
     for place, part in enumerate(names.to_pylist()):
         rows = np.flatnonzero(places == place)
-        with (cache_folder(site, feed) / f"{part}.f32").open("rb") as file:
-            for row, offset in zip(rows.tolist(), (slots[rows] * row_bytes).tolist(), strict=True):
-                if os.preadv(file.fileno(), [values[row]], offset) != row_bytes:
-                    raise ArcuateError("A file in private/cache is cut short. Delete that folder, and run again.")
+        values[rows] = _read(cache_folder(site, feed) / f"{part}.f32", slots[rows], STORED_VALUES[feed])
+    return values
+
+
+def _read(path: Path, slots: np.ndarray, row_values: int) -> np.ndarray:
+    row_bytes, file_bytes = BYTES_A_VALUE * row_values, path.stat().st_size
+    if (slots.max() + 1) * row_bytes > file_bytes:
+        raise ArcuateError("A file in private/cache is cut short. Delete that folder, and run again.")
+    if len(slots) * BYTES_WORTH_A_READ >= file_bytes:
+        return np.memmap(path, np.float32, "r").reshape(-1, row_values)[slots]
+    values = np.empty((len(slots), row_values), np.float32)
+    with path.open("rb") as file:
+        for row, offset in zip(values, (slots * row_bytes).tolist(), strict=True):
+            os.preadv(file.fileno(), [row.data], offset)
     return values

@@ -1,14 +1,13 @@
 """The 24-2 grid as a clinician reads it."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image
 
-from arcuate.assets.evaluation.plotting import DPI, INK, canvas
+from arcuate.assets.evaluation.plotting import DPI, INK, canvas, png
+from arcuate.assets.registry.prediction import Prediction
 from arcuate.ml.geometry import grid
 
 FIELD_SIZE_IN = (12, 4)
@@ -47,8 +46,8 @@ def on_grid(
     axes.axis("off")
 
 
-def is_estimated_field(path: Path) -> bool:
-    """Whether this file is a saved `estimated_field`, and not, say, a photograph with the same name."""
+def is_drawing(path: Path) -> bool:
+    """Whether this file is one that `draw` made, and not, say, a photograph with the same name."""
     try:
         with Image.open(path, formats=["PNG"]) as image:
             size_px = tuple(inches * DPI for inches in FIELD_SIZE_IN)
@@ -57,15 +56,16 @@ def is_estimated_field(path: Path) -> bool:
         return False
 
 
-def estimated_field(
-    td_db: Sequence[Sequence[float]], md_db: Sequence[float], eye: str, caption: str, simulated: bool
-) -> Figure:
+def draw(found: Prediction, simulated: bool) -> bytes:
+    """An estimated field and the two ends of its intervals, as a PNG."""
+    assert found.md_db and found.eye
     figure, axes = canvas(*FIELD_SIZE_IN, simulated, ncols=3)
-    values, lows, highs = np.array(td_db).T
-    title = "{} estimated total deviation, dB\nMD {:.1f} ({:.1f} to {:.1f})".format(eye, *md_db)
+    values, lows, highs = np.array(found.td_db).T
+    title = "{} estimated total deviation, dB\nMD {:.1f} ({:.1f} to {:.1f})".format(found.eye, *found.md_db)
+    caption = f"Model {found.model_version}." + (f" Flags: {', '.join(found.flags)}." if found.flags else "")
     for one, shown, name in zip(
         axes, (values, lows, highs), (title, "90% interval: worse end", "90% interval: better end"), strict=True
     ):
-        on_grid(one, shown, name, (-30, 2), "gray", "{:.0f}", eye)
+        on_grid(one, shown, name, (-30, 2), "gray", "{:.0f}", found.eye)
     figure.supxlabel(f"Estimated from OCT, not measured. For research only. {caption}", fontsize=9)
-    return figure
+    return png(figure)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from arcuate.assets.evaluation.metrics import EvaluationSet, Row
+from arcuate.assets.core.schema import Row
+from arcuate.assets.evaluation.metrics import EvaluationSet
 from arcuate.assets.evaluation.plotting import BLUE, as_uri, canvas
 from arcuate.assets.evaluation.scoring import ScoredModel
 from arcuate.assets.studies.field.drawing import on_grid

@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from arcuate.assets.cohort.deviations import field_values, read_normals
 from arcuate.assets.core.duck import query
+from arcuate.assets.core.schema import Row
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Table
-from arcuate.assets.evaluation.metrics import EvaluationSet, Row
+from arcuate.assets.evaluation.metrics import EvaluationSet
 from arcuate.assets.evaluation.scoring import ScoredModel
 from arcuate.assets.evaluation.table_one import Describer
 from arcuate.assets.studies.field.study import FIELD

@@ -8,10 +8,16 @@ import pyarrow.compute as pc
 
 from arcuate.assets.cohort import anatomy, screening
 from arcuate.assets.core.store import with_columns
-from arcuate.assets.registry.prediction import UNLIKE_TRAINING_DATA, NewRecords, Prediction, with_intervals
+from arcuate.assets.registry.prediction import (
+    UNLIKE_TRAINING_DATA,
+    EstimateColumn,
+    NewRecords,
+    Prediction,
+    with_intervals,
+)
 from arcuate.assets.registry.versions import Version
 from arcuate.assets.studies.field.study import FIELD
-from arcuate.ml.geometry import circle
+from arcuate.ml.geometry import circle, grid
 from arcuate.ml.stats import novelty
 
 OLDEST_AGE_YEARS = 90  # training's ages stop here
@@ -29,6 +35,13 @@ def score(new: NewRecords) -> Iterator[Prediction]:
     elif new.records["row"].null_count:  # the file as a whole is unreadable, which is said once
         found = found[:1]
     yield from found
+
+
+def as_columns(found: Prediction) -> list[EstimateColumn]:
+    """Its estimates, first the one that the terminal shows."""
+    assert found.md_db
+    points = [EstimateColumn(f"td_{point}", "", value) for point, value in zip(grid.POINTS, found.td_db, strict=True)]
+    return [EstimateColumn("md", "db", found.md_db), *points]
 
 
 def _estimate(new: NewRecords, found: list[Prediction]) -> None:

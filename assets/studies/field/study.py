@@ -16,7 +16,6 @@ from arcuate.assets.core.site import Site
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Table
 from arcuate.assets.core.study import Flow, PaperTable, Study
-from arcuate.assets.registry import samples
 from arcuate.assets.studies.field import tables as specs
 from arcuate.assets.studies.field.sample import FieldSample, read_profiles
 from arcuate.assets.studies.field.settings import RECIPES, FieldSettings
@@ -84,6 +83,7 @@ class FieldStudy(Study):
     unit = "dB"
     scale = Scale(stage_target="md", stage_bounds=grid.STAGE_BOUNDS_DB, lowest=-40)
     input_feed = "rnfl"
+    draws_estimates = True
 
     def pairing_window(self, settings: Settings) -> str:
         return f"{self.settings(settings).window_days} days"
@@ -100,7 +100,7 @@ class FieldStudy(Study):
     def load_sample(
         self, site: Site, tables: Mapping[str, Table], choose: Callable[[pa.Table], np.ndarray]
     ) -> FieldSample:
-        rows = samples.narrow(tables["field_pairs"])
+        rows = tables["field_pairs"].read_narrow()
         chosen = choose(rows)
         return FieldSample(rows.filter(chosen), read_profiles(tables["field_pairs"], chosen))
 

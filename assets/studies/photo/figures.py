@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.metrics import roc_curve
 
-from arcuate.assets.evaluation.metrics import EvaluationSet, Row
+from arcuate.assets.core.schema import Row
+from arcuate.assets.evaluation.metrics import EvaluationSet
 from arcuate.assets.evaluation.plotting import BLUE, GREY, INK, ORANGE, as_uri, canvas
 from arcuate.assets.studies.photo.paper_tables import Series, roc_rows
 

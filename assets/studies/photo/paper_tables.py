@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from arcuate.assets.cohort.tables import DIAGNOSES
+from arcuate.assets.core.schema import Row
 from arcuate.assets.core.store import Table, matrix
-from arcuate.assets.evaluation.metrics import EvaluationSet, Row
+from arcuate.assets.evaluation.metrics import EvaluationSet
 from arcuate.assets.evaluation.table_one import Describer
 from arcuate.ml.geometry import grid
 from arcuate.ml.stats import statistics

@@ -1,7 +1,5 @@
 """The photo paper's figures that show patients' photographs. They are written under private/ only."""
 
-from pathlib import Path
-
 import numpy as np
 
 from arcuate.assets.core.site import Site
@@ -14,10 +12,6 @@ from arcuate.assets.studies.photo.study import PHOTO
 AGREES_WITHIN_UM, DISAGREES_OVER_UM = 20, 50
 ABNORMAL_PERCENTILE = 5
 SHOWN = 4
-
-
-def folder(site: Site) -> Path:
-    return site.private / "figures"
 
 
 def _some(sample: PhotoSample, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +48,7 @@ def _gallery(
                 one.imshow(heat[number], cmap="jet", alpha=0.35, vmin=0, vmax=1)
             predicted, observed = model.predicted["global"][pair, 0], sample.column("global_um")[pair]
             one.set_title(f"{model.label} {predicted:.0f} µm, OCT {observed:.0f} µm", fontsize=9)
-    save(figure, folder(site) / name)
+    save(figure, site.private_figures / name)
 
 
 def draw(site: Site, everyone: EvaluationSet, sample: PhotoSample, models: list[ScoredModel]) -> dict[str, float | str]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from arcuate.assets.core.files import StoredFile
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Built, Table
-from arcuate.assets.core.tidying import FIGURE_FILES, remove_private_figures
+from arcuate.assets.core.tidying import remove_private_figures
 from arcuate.assets.evaluation.results import Evaluation
 from arcuate.assets.evaluation.scoring import ScoredModel, aligned, on_test_split
 from arcuate.assets.registry import samples
@@ -62,7 +62,7 @@ def _read_estimates(stored: pa.Table, test: pa.Table, version: Version) -> Estim
 
 def results(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> dict[str, Built]:
     site, evaluation = snapshot.site, Evaluation(snapshot, PHOTO, tables, _read_estimates)
-    remove_private_figures(site)
+    remove_private_figures(site, PHOTO)
     if not evaluation.models:
         return evaluation.as_tables({})
     sample = PHOTO.load_sample(site, tables, samples.in_split("test"))
@@ -78,6 +78,6 @@ def results(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> dict[str, Bu
     }
     facts = private_figures.draw(site, evaluation.everyone, sample, evaluation.models)
     built = evaluation.as_tables(evaluation.measure(sample.observed()) | own, **facts)
-    paths = (private_figures.folder(site) / name for name in FIGURE_FILES)
+    paths = (site.private_figures / name for name in PHOTO.private_figures)
     built["photo_figures"].attachments = [StoredFile.of(site.root, path) for path in paths if path.exists()]
     return built

@@ -12,7 +12,13 @@ from arcuate.assets.ingest.readers import pixels
 from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
 from arcuate.assets.ingest.readers.views import views_of
 from arcuate.assets.ingest.sources.files import is_image, is_table, listed_path
-from arcuate.assets.registry.prediction import UNLIKE_TRAINING_DATA, NewRecords, Prediction, with_intervals
+from arcuate.assets.registry.prediction import (
+    UNLIKE_TRAINING_DATA,
+    EstimateColumn,
+    NewRecords,
+    Prediction,
+    with_intervals,
+)
 from arcuate.assets.studies.photo.study import PHOTO
 from arcuate.ml.stats import novelty
 
@@ -30,6 +36,11 @@ def score(new: NewRecords) -> Iterator[Prediction]:
     if is_image(new.path.name) or new.parsed.accounts[new.path.name].kind == "DICOM":
         record["problem"] = None  # an image needs no patient or date to be scored
     yield _estimate(new, new.path, record | {"eye": record["eye"] or new.eye})
+
+
+def as_columns(found: Prediction) -> list[EstimateColumn]:
+    """Its estimates, first the one that the terminal shows."""
+    return [EstimateColumn(target, "um", value) for target, value in found.thickness_um.items()]
 
 
 def _listed(new: NewRecords, record: dict[str, Any]) -> Prediction:

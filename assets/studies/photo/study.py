@@ -94,6 +94,7 @@ class PhotoStudy(Study):
     predictions = (specs.PREDICTIONS, specs.VIEW_PREDICTIONS)
     results = specs.RESULTS
     shows_patients = True
+    private_figures = ("examples.png", "grad_cam.png")
     needs = 'photos, and mrw or else rnfl with target = "rnfl" under [photo]'
 
     recipes = RECIPES

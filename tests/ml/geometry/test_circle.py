@@ -15,5 +15,17 @@ def test_gaps_are_filled_across_the_seam():
     assert profile[0, [7, 0]].tolist() == [10, 20]
 
 
+def test_each_profile_is_filled_from_its_own_points_alone():
+    rng = np.random.default_rng(0)
+    profiles = rng.uniform(20, 200, (200, 48)).astype(np.float32)
+    profiles[rng.random(profiles.shape) < np.linspace(-0.1, 1.1, 200)[:, None]] = np.nan
+    expected = profiles.copy()
+    for row in expected:
+        if len(known := np.flatnonzero(~np.isnan(row))):
+            row[:] = np.interp(np.arange(48), known, row[known], period=48)
+    circle.fill_gaps(profiles)
+    np.testing.assert_array_equal(profiles, expected)
+
+
 def test_a_longer_profile_keeps_its_angles():
     assert circle.resample(np.arange(1536.0)[None])[0, [0, 192, 767]].tolist() == [0, 384, 1534]

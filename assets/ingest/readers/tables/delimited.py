@@ -107,21 +107,26 @@ def _blocks(stream: pa.NativeFile) -> Iterator[bytes]:
 
 def _detect_encoding(path: Path) -> str:
     with _open(path) as stream:
-        content = stream.read(ENCODING_BYTES) + b"\n" * 4  # or an accent as the last byte passes for UTF-8 cut short
-    name = chardet.detect(content, max_bytes=ENCODING_BYTES, include_encodings=ENCODINGS)["encoding"]
+        head = stream.read(HEAD_BYTES)
+        # A later block that is all ASCII tells chardet nothing more.
+        telling = [block for block in islice(_blocks(stream), ENCODING_BYTES // SCAN_BYTES) if not block.isascii()]
+    content = b"".join([head, *telling, b"\n" * 4])  # or an accent as the last byte passes for UTF-8 cut short
+    name = chardet.detect(content, max_bytes=len(content), include_encodings=ENCODINGS)["encoding"]
     if name is None:
         raise Unreadable("the file is not text; export it again as CSV in UTF-8")
     return codecs.lookup(name).name
 
 
 def _detect_separator(header: str, records: list[str]) -> str:
+    # The first wins a tie. Headings hold commas far more often than the others; a lone heading is taken for CSV.
+    allowed = [separator for separator in reversed(SEPARATORS) if separator in header] or list(SEPARATORS)
+    if len(allowed) == 1:
+        return allowed[0]
     sample = [header]
     for row in records:
         sample.append(row)
         if sum(map(len, sample[1:])) > SEPARATOR_SAMPLE_CHARACTERS:
             break
-    # The first wins a tie. Headings hold commas far more often than the others; a lone heading is taken for CSV.
-    allowed = [separator for separator in reversed(SEPARATORS) if separator in header] or list(SEPARATORS)
     # Quoting is fixed, or apostrophes and backslashes would be tried as quotes and escapes.
     dialects = {separator: SimpleDialect(separator, quotechar='"', escapechar="") for separator in allowed}
     text = "\n".join(sample).replace("\0", "")  # some databases pad cells with NUL, which CleverCSV refuses

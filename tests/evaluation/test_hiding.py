@@ -1,4 +1,4 @@
-from arcuate.assets.evaluation.table_one import hide_small
+from arcuate.assets.evaluation.hiding import hide_small
 
 
 def test_a_lone_small_group_is_hidden_with_the_next_smallest():
