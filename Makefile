@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv/lowest
 
-.PHONY: install demo test test-slow test-lowest lint bench bench-accuracy
+.PHONY: install demo test test-slow test-lowest lint bench bench-accuracy bench-statistics
 
 install: .venv/installed
 
@@ -39,6 +39,9 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks.speed
+
+bench-statistics: install
+	for part in coverage prediction_intervals promotion hiding; do $(BIN)/python -m benchmarks.$$part || exit; done
 
 bench-accuracy: install
 	$(BIN)/python -m benchmarks.accuracy

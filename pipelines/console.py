@@ -57,15 +57,18 @@ def mark(is_simulated: bool) -> str:
 def headline(study: Study, metrics: list[dict[str, Any]]) -> None:
     """Each model's headline MAE."""
 
+    def is_known(value: float | None) -> bool:
+        return value is not None and not math.isnan(value)
+
     def cells(row: dict[str, Any]) -> list[object]:
-        if row.get("ci_low") is None or math.isnan(row["ci_low"]):
+        if not is_known(row.get("value")):
             return [row["model"], "", row["note"], "", ""]
-        interval = f"{row['ci_low']:.2f} to {row['ci_high']:.2f}"
+        interval = f"{row['ci_low']:.2f} to {row['ci_high']:.2f}" if is_known(row["ci_low"]) else row["note"]
         return [
             row["model"],
             f"{row['value']:.2f}",
             interval,
-            row["n_patients"],
+            row["n_patients"] or "",
             "champion" if row["is_champion"] else "",
         ]
 
@@ -91,4 +94,6 @@ def summary(site: Site, job: str) -> None:
             headline(study, published(study.table_name("metrics")).read().to_pylist())
             if skipped := publication.studies[study.name].skipped:
                 log.info("%s", skipped)
+    if publication.champion_warnings:
+        log.warning("%s", "\n".join(publication.champion_warnings.values()))
     say(f"\nReport: {site.reports / 'index.html'}")

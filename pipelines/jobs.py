@@ -50,8 +50,7 @@ def tables_in(*groups: str) -> list[str]:
 
 
 def _job(name: str, description: str, studies: Sequence[Study]) -> "dg.UnresolvedAssetJobDefinition":
-    selection = tables_in(*COHORT_GROUPS, "publish_cohort", "publish", *(study.name for study in studies))
-    selection += [study.table_name("drift") for study in STUDIES]
+    selection = tables_in(*COHORT_GROUPS, "monitoring", "publish_cohort", "publish", *(study.name for study in studies))
     # Parallel work lives inside the assets: a process for each would take longer to start than most take to run.
     return dg.define_asset_job(name, selection, description=description, executor_def=dg.in_process_executor)
 

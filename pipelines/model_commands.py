@@ -1,5 +1,6 @@
 """The commands that manage trained models: `models`, `evaluate` and `export`."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from arcuate.assets.core.errors import ArcuateError, log
@@ -7,9 +8,8 @@ from arcuate.assets.core.files import replacing
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.evaluation.tables import METRICS
-from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.publish.spreadsheet import write_csv
-from arcuate.assets.registry import ledger, onnx_export, versions
+from arcuate.assets.registry import ledger, onnx_export, standing, versions
 from arcuate.assets.registry.versions import Version
 from arcuate.assets.studies import BY_NAME, STUDIES
 from arcuate.pipelines import console, outputs
@@ -23,21 +23,28 @@ def manage(site: Site, promote: str | None, rollback: str | None) -> None:
     if promote or rollback:
         with site.lock():
             if promote:
-                ledger.promote_by_hand(site, version := versions.named(snapshot, promote))
+                version = versions.named(snapshot, promote)
             else:
-                version = ledger.roll_back(site, BY_NAME[str(rollback)])
+                version = ledger.previous_champion(site, BY_NAME[str(rollback)])
+            if version.is_whole() and (why := standing.why_barred(snapshot, version)):
+                raise ArcuateError(f"{version.id} was {why}, so it cannot be the champion. Choose another, or retrain.")
+            if promote:
+                ledger.promote_by_hand(site, version)
+            else:
+                ledger.roll_back(site, version.study)
         console.say(
             f"{version.id} is the {version.study.name} champion. Predictions use it now; the report, after a run."
         )
     if not any(versions.every(site, study) for study in STUDIES):
         return console.say("There are no models yet. Train some: arcuate run SITE")
-    withdrawn = IdentityResolver.of(snapshot).withdrawn_keys()
     for study in STUDIES:
         champion_id = ledger.read(site, study).champion_id
         if whole := [version for version in versions.stored(site, study) if version.is_whole()]:
             console.say(f"\n{study.name.capitalize()} study")
-            rows = (_listing(version, version.id == champion_id, withdrawn) for version in whole)
+            rows = (_listing(snapshot, version, version.id == champion_id) for version in whole)
             console.table(["version", "profile", "trained (UTC)", "validation MAE", ""], rows)
+        if warning := standing.champion_warning(snapshot, study):
+            log.warning("%s", warning)
         for version in versions.every(site, study):
             if version not in whole:
                 log.warning(
@@ -46,12 +53,14 @@ def manage(site: Site, promote: str | None, rollback: str | None) -> None:
                 )
 
 
-def _listing(version: Version, is_champion: bool, withdrawn: set[str]) -> list[object]:
+def _listing(snapshot: SiteSnapshot, version: Version, is_champion: bool) -> list[object]:
     about, marks = version.metadata, ["champion"] if is_champion else []
     if about.simulated:
         marks.append("simulated data")
-    if count := len(withdrawn.intersection(version.fitted_on["patient_key"].to_pylist())):
+    if count := standing.withdrawn_patients(snapshot, version):
         marks.append(f"trained on {count} withdrawn {'patient' if count == 1 else 'patients'}")
+    if standing.OUTSIDE_PERIOD in standing.bars(snapshot, version):
+        marks.append(f"trained on {standing.OUTSIDE_PERIOD.fitted_on}")
     return [version.id, about.profile, about.created_at[:16], f"{about.validation_mae:.2f}", ", ".join(marks)]
 
 
@@ -62,6 +71,10 @@ def evaluate(site: Site, other: Site) -> None:
     with site.lock():
         found, notes = external.evaluate(SiteSnapshot.take(site, STUDIES), other)
     console.say("\n".join(notes))
+    with suppress(ArcuateError, OSError):  # its models may be all that this user can read of the other site
+        theirs = SiteSnapshot.take(other, STUDIES)
+        for warning in filter(None, (standing.champion_warning(theirs, study) for study in found)):
+            log.warning("%s", warning)
     for study, rows in found.items():
         console.headline(study, rows)
         path = site.reports / "external" / f"{study.name}-{rows[0]['model_version']}.csv"
@@ -72,10 +85,10 @@ def evaluate(site: Site, other: Site) -> None:
 
 def export(site: Site, name: str, out: Path) -> None:
     """Write a study's champion, or a version, as ONNX."""
-    if name in BY_NAME:
-        version = ledger.require_champion(site, BY_NAME[name])
-    else:
-        version = versions.named(SiteSnapshot.take(site, STUDIES), name)
+    snapshot = SiteSnapshot.take(site, STUDIES)
+    version = ledger.require_champion(site, BY_NAME[name]) if name in BY_NAME else versions.named(snapshot, name)
     outputs.require_safe_file(site, out, [], onnx_export.is_exported)
     onnx_export.export(version, outputs.real(out))
     console.say(f"Wrote {version.id} to {out}")
+    if why := standing.why_barred(snapshot, version):
+        log.warning("%s was %s.", version.id, why)

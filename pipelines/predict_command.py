@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.errors import ArcuateError, log
 from arcuate.assets.core.files import replacing
 from arcuate.assets.core.listing import list_files
 from arcuate.assets.core.site import Site
+from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.publish.spreadsheet import write_csv
-from arcuate.assets.registry import versions
+from arcuate.assets.registry import standing, versions
 from arcuate.assets.registry.prediction import UNLIKE_TRAINING_DATA, EstimateColumn, Prediction
 from arcuate.assets.registry.versions import Version
 from arcuate.assets.studies import BY_NAME, STUDIES
@@ -92,6 +93,8 @@ def predict(site: Site, files: list[Path], out: Path | None, draw: Path | None, 
     for version in used.values():
         trained_on = ", trained on simulated data" if version.metadata.simulated else ""
         console.say(f"Model {version.id}{trained_on}. For research only.")
+        if warning := standing.champion_warning(SiteSnapshot.take(site, STUDIES), version.study):
+            log.warning("%s", warning)
     if out and found:
         rows = list(map(_flat, found))
         with replacing(outputs.real(out)) as draft, draft.open("w", encoding="utf-8", newline="") as file:

@@ -18,7 +18,7 @@ from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.ingest.parsing.files import ParsedFiles, parse_device_files, parse_image_names, parse_table
 from arcuate.assets.ingest.parsing.options import ParseOptions
 from arcuate.assets.ingest.sources.files import is_image, is_table
-from arcuate.assets.registry import ledger
+from arcuate.assets.registry import ledger, standing
 from arcuate.assets.registry.prediction import Interval, NewRecords, Prediction
 from arcuate.assets.registry.versions import Version
 from arcuate.assets.studies import STUDIES
@@ -47,6 +47,10 @@ class Predictor:
                 predictions += tables[path]
             elif path.resolve() not in listed:  # or its table has had it scored
                 predictions += self._score_file(path, eye)
+        for study, (version, _) in self._champions.items():
+            flags = [bar.flag for bar in standing.bars(self._snapshot, version)]
+            for one in predictions:
+                one.flags += flags if one.model_version and one.study == study.name else []
         return predictions
 
     def _score_table(self, path: Path) -> list[Prediction]:

@@ -16,7 +16,8 @@ def last_tables(job: str) -> list[str]:
     """A job's last tables. If they are current, so are all that they stand on."""
     specs = [spec for study in STUDIES if job in ("main", study.name) for spec in tables.of_study(study)]
     specs += [tables.PUBLICATION, *tables.MADE_BY_PUBLISHING]
-    return [*(spec.name for spec in specs), *(study.table_name("drift") for study in STUDIES)]
+    watching = [study.table_name(ending) for study in STUDIES for ending in ("drift", "barred")]
+    return [*(spec.name for spec in specs), *watching]
 
 
 def run_job(site: Site, job: str = "main", profile: str | None = None, accept_shrink: bool = False) -> bool:

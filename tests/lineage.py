@@ -41,6 +41,8 @@ AFTER_THE_QUERY = {
     "td_derived": ("part", "slot"),
     "md_derived": ("md_db",),
     "rnfl_um": ("rnfl_part", "rnfl_slot"),
+    "md_db": ("part", "slot", "first_part", "first_slot"),
+    "difference_db": ("part", "slot", "first_part", "first_slot"),
 }
 
 

@@ -10,7 +10,8 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
 INTRODUCTION = """# Published tables
 
 Each is in `registry.duckdb` and at `warehouse/tables/NAME.parquet`. Those without patients' rows are also in
-`reports/tables/NAME.csv`. A study that has not been trained has empty tables.
+`reports/tables/NAME.csv`, [less their small counts](report.md#hidden-counts).
+A study that has not been trained has empty tables.
 
 ```sql
 SELECT model, value, ci_low, ci_high FROM field_metrics

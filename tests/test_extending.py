@@ -130,6 +130,11 @@ def test_a_model_is_measured_promoted_and_used_and_only_its_recipe_retrains_it(s
     assert healthy.model_version == version and len(healthy.td_db) == 52
     assert diseased.md_db.value < healthy.md_db.value - 3
 
+    with pytest.MonkeyPatch.context() as patch:  # as a model that needs the age does without one
+        network = sys.modules["clinic.models"].SectorRidge
+        patch.setattr(network, "forward", lambda _, rnfl_um, age_years: (rnfl_um[:, :52], age_years))
+        assert all("no finite estimate" in one.problem and not one.td_db for one in Predictor(site).predict([scans]))
+
     source = clinic / "models.py"
     for edit, is_retrained in [("recipe = 1  # a comment", False), ("recipe = 2", True)]:
         source.write_text(example("Your own model", "python").replace("recipe = 1", edit))

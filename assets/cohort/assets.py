@@ -106,6 +106,15 @@ def disease_exclusions(code_groups: Table, people: Table, site: SiteResource) ->
     return Built(query("cohort/disease_exclusions", codes=codes, code_groups=code_groups, people=people))
 
 
+def _demographics(study: Study) -> dg.AssetsDefinition:
+    @dg.asset(**table(tables.demographics(study.name), group="pairs", takes=[study.pairs.name]))
+    @reuse_if_current
+    def demographics(people: Table, site: SiteResource, **pairs: Table) -> Built:
+        return Built(query("cohort/demographics", people=people, pairs=pairs[study.pairs.name]))
+
+    return demographics
+
+
 def totals(studies: Sequence[Study]) -> list[dg.AssetsDefinition]:
     """The assets that take a table from each of the studies."""
     pairs = [study.pairs.name for study in studies]
@@ -131,4 +140,4 @@ def totals(studies: Sequence[Study]) -> list[dg.AssetsDefinition]:
     def scans(site: SiteResource, **inputs: Table) -> Built:
         return across_studies.scans(site.snapshot, inputs)
 
-    return [splits, attrition, enrolment, scans]
+    return [splits, attrition, enrolment, scans, *map(_demographics, studies)]

@@ -36,7 +36,7 @@ def why_excluded(record: Row, person: Row, feed: str, limits: dict[str, Any], is
             return f"{_shown(share)}% of its points, and the limit is {limit:g}%"
         case "implausible":
             least, most = limits[f"plausible_{feed}_um"]
-            return f"{_shown(record['global_um'])} µm, and the limits are {least:g} and {most:g} µm"
+            return f"{_shown(record['implausible_um'])} µm, and the limits are {least:g} and {most:g} µm"
         case "other_layout":
             return f"{record['sector_layout']}, and the study's is {record['target_layout']}"
         case "under_age":

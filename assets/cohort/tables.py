@@ -13,6 +13,7 @@ from arcuate.assets.core.schema import (
     STUDY,
     TEXT,
     TEXTS,
+    VALIDATION_PART,
     WHOLE,
     CheckSpec,
     Column,
@@ -33,7 +34,7 @@ _PATIENTS = Column("patients", WHOLE, "Number of patients")
 _SCREENED = (
     Column("record_id", TEXT, "Identifies the record by its patient and content"),
     Column("exclusion", TEXT, "The first rule that excludes the record; empty if it is usable"),
-    *pick(RAW["sap"], "patient_key", "split", "eye", "date", "time_s", "content", "file", "row"),
+    *pick(RAW["sap"], "patient_key", "split", "validation_part", "eye", "date", "time_s", "content", "file", "row"),
     *pick(RAW["sap"], "birth_date", "issuer", "unknown_words"),
     Column("age_years", WHOLE, "Whole years on the day of the test"),
 )
@@ -51,6 +52,7 @@ SCREENED_SCANS = (
     *pick(
         RAW["rnfl"], "part", "slot", "quality_db", "diameter_mm", "unsegmented_fraction", "sector_layout", *_THICKNESSES
     ),
+    Column("implausible_um", NUMBER, "The mean thickness that is implausible, if one is"),
     Column("has_profile", FLAG, "Whether it has a profile, and not only sector means"),
     Column("target_layout", TEXT, "The one layout of sectors that the photo study's targets have"),
     Column("by_sector", FLAG, "Whether the feed's targets are the six sectors, or else quadrants"),
@@ -70,7 +72,17 @@ PEOPLE = TableSpec(
     "people",
     "Everyone in the exports, with their split, demographics and patient-wide exclusions.",
     (
-        *pick(RAW["patients"], "patient_key", "split", "birth_date", "issuer", "sex", "race", "ethnicity"),
+        *pick(
+            RAW["patients"],
+            "patient_key",
+            "split",
+            "validation_part",
+            "birth_date",
+            "issuer",
+            "sex",
+            "race",
+            "ethnicity",
+        ),
         Column("is_tested", FLAG, "Has a field, scan or photograph"),
         Column("is_known", FLAG, "Is in the patients feed, or there is none"),
         Column("has_two_births", FLAG, "The exports disagree on the birth date"),
@@ -123,7 +135,7 @@ NORMALS = TableSpec(
     ),
 )
 
-PAIR = (PAIR_ID, PATIENT_KEY, EYE, SPLIT)
+PAIR = (PAIR_ID, PATIENT_KEY, EYE, SPLIT, VALIDATION_PART)
 OCT_DATE = Column("oct_date", DATE, "The day of the OCT scan", required=True)
 ABOUT_PAIR = (
     Column("gap_days", WHOLE, "The OCT date less the other date", required=True),
@@ -225,5 +237,13 @@ ENROLMENT = TableSpec(
     queries=("cohort/enrolment",),
     is_summary=True,
 )
+
+
+def demographics(study: str) -> TableSpec:
+    """Apart from `people`, so that a study's results do not go stale over someone who is not in it."""
+    about = "The sex and race of each of the study's patients, for its subgroups."
+    columns = pick(PEOPLE.schema, "patient_key", "sex", "race")
+    return TableSpec(f"{study}_demographics", about, columns, queries=("cohort/demographics",))
+
 
 PUBLISHED = (SPLITS, FIELDS, SCANS, PHOTOGRAPHS, ATTRITION, DISEASE_EXCLUSIONS, ENROLMENT, NORMALS)

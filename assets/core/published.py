@@ -17,8 +17,10 @@ class StudyResults(BaseModel, extra="allow"):
     cohort_fingerprint: str = ""
     champion: str = ""
     skipped: str = ""
+    were_lost: bool = False  # its last published results were damaged, and none has replaced them
     evaluation: dict[str, Any] = {}
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = {}  # the cohort's, the split's and the study's own
+    has_codes: bool | None = None  # whether there were any to exclude patients by; format 1 does not say
     plan: dict[str, Any] = {}
     task: dict[str, Any] = {}
 
@@ -31,19 +33,25 @@ class Publication(BaseModel):
     simulated: bool
     withdrawn: str | None  # the version of that list
     champions: dict[str, str]
+    champion_warnings: dict[str, str] = {}  # by study, for a champion that must give way
     records: dict[str, int]  # by feed
     pairs: dict[str, str]  # the version of each study's
     notes: list[str]
     studies: dict[str, StudyResults] = {}
     files: list[StoredFile] = []  # named from its folder
 
+    @property
+    def has_codes(self) -> bool:
+        return bool(self.records["diagnoses"] or self.records["procedures"])
+
     def folder(self, site: Site) -> Path:
         return site.warehouse / "publications" / self.id
 
 
 def last_publication(site: Site) -> Publication | None:
-    """If its record is damaged, the copy that stands beside its report is read instead."""
-    copies = sorted(site.warehouse.glob("publications/[!.]*/report/publication.json"))
+    """If its record is damaged, the copy in its folder is read instead. Format 1 kept that beside its report."""
+    places = ("publication.json", "report/publication.json")
+    copies = [path for place in places for path in sorted(site.warehouse.glob(f"publications/[!.]*/{place}"))]
     for path in [site.publication_file, *copies] if site.publication_file.exists() else []:
         try:
             return Publication.model_validate_json(path.read_bytes())

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-TEXT, FLAG, DATE = pa.string(), pa.bool_(), pa.date32()
+TEXT, BYTES, FLAG, DATE = pa.string(), pa.binary(), pa.bool_(), pa.date32()
 WHOLE, NUMBER, HASH = pa.int64(), pa.float64(), pa.uint64()
 NUMBERS, TEXTS = pa.list_(NUMBER), pa.list_(TEXT)
 MAX_NARROW_VALUES = 100
@@ -61,6 +61,12 @@ SPLITS = ("train", "validation", "test")
 PATIENT_KEY = Column("patient_key", TEXT, "Keyed pseudonym of the patient", required=True)
 EYE = Column("eye", TEXT, "OD (right) or OS (left)", required=True, choices=("OD", "OS"))
 SPLIT = Column("split", TEXT, "train, validation or test", required=True, choices=SPLITS)
+VALIDATION_PARTS = ("choose", "check")
+VALIDATION_PART = Column(
+    "validation_part",
+    TEXT,
+    "In the validation split: choose, for stopping and picking models; or check, for promotion and intervals",
+)
 PAIR_ID = Column("pair_id", TEXT, "Identifies the pair, and stays the same from run to run", required=True)
 STUDY = Column("study", TEXT, "The study's name")
 FEED = Column("feed", TEXT, "The folder under exports/")

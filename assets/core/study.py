@@ -45,6 +45,14 @@ class PaperTable:
     label_columns: int = 1
 
 
+@dataclass(frozen=True)
+class Signature:
+    """What a study's networks take and give, by name and in order."""
+
+    inputs: Mapping[str, "np.ndarray"]  # three rows of each
+    outputs: Mapping[str, tuple[float, float]]  # the range of each
+
+
 class Study(ABC):
     """A study is one object in one folder under assets/studies/, with these files beside it:
 
@@ -77,6 +85,7 @@ class Study(ABC):
     needs: str  # the feeds without which it is skipped
 
     recipes: Mapping[str, int]  # each model's recipe number
+    paper_model: str  # the one that its paper puts forward
     headline_target: str
     subgroup_targets: tuple[str, ...]  # those that are also measured in each subgroup
     unit: str
@@ -164,11 +173,11 @@ class Study(ABC):
         """Train these of its own models on two samples."""
 
     @abstractmethod
-    def estimate(self, net: "nn.Module", sample: Any) -> "Estimates": ...
+    def estimate(self, net: "nn.Module", sample: Any) -> "Estimates":
+        """Within what can be measured."""
 
     @abstractmethod
-    def signature(self, task: dict[str, Any]) -> tuple[dict[str, "np.ndarray"], list[str]]:
-        """Three rows of each named input that a network takes, and the names of its outputs."""
+    def signature(self, task: dict[str, Any]) -> Signature: ...
 
     @abstractmethod
     def takes_file(self, path: Path) -> bool:

@@ -1,21 +1,31 @@
 """A version's model card and first test metrics, added to its folder once."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from arcuate.assets.core.files import replacing, write_json
 from arcuate.assets.core.schema import SPLITS, Row
 from arcuate.assets.core.templates import render
-from arcuate.assets.evaluation.metrics import EvaluationSet
+from arcuate.assets.evaluation.groups import FITTING, TEST, TRAIN, plain, with_counts_hidden
+from arcuate.assets.evaluation.metrics import EvaluationSet, Members
 from arcuate.assets.evaluation.table_one import Describer
 from arcuate.assets.registry.versions import Version
+
+
+def by_split(everyone: EvaluationSet) -> dict[str, Members]:
+    traits = {"train": TRAIN, "validation": FITTING | {("use", "validation")}, "test": TEST}
+    return {name: Members(everyone.column("split") == name, traits[name]) for name in SPLITS}
 
 
 def write(version: Version, everyone: EvaluationSet, metrics: list[Row]) -> None:
     if (version.folder / "card.md").exists():
         return
-    known = [{name: None if value != value else value for name, value in row.items()} for row in metrics]
-    write_json(version.folder / "metrics.json", known)
-    of, split = Describer(everyone), everyone.column("split")
+    metrics = [{name: None if value != value else value for name, value in row.items()} for row in metrics]
+    write_json(version.folder / "metrics.json", list(map(plain, metrics)))
+    # A card travels with its model, so it hides its own counts, apart from the report's.
+    everyone = replace(everyone, census=dict(everyone.census))
+    of, splits = Describer(everyone), by_split(everyone)
     characteristics = {
         "Patients": of.distinct("patient_key"),
         "Pairs": of.distinct("pair_id"),
@@ -26,6 +36,9 @@ def write(version: Version, everyone: EvaluationSet, metrics: list[Row]) -> None
         "MD in dB, median (IQR)": of.median("md_db"),
         "Global thickness in µm, mean (SD)": of.mean("global_um"),
     }
+    participants = of.table(everyone.everyone, splits, characteristics)
+    of.table(everyone.everyone, {"fitting": Members(~splits["test"].rows, FITTING)}, characteristics)  # for the census
+    participants, shown = with_counts_hidden([participants, metrics], everyone.census, of.least)
     years = everyone.column("oct_date").astype("datetime64[Y]")
     about = version.metadata
     card = render(
@@ -35,10 +48,9 @@ def write(version: Version, everyone: EvaluationSet, metrics: list[Row]) -> None
         rules=about.settings["cohort"],
         own=about.settings[about.study],
         unit=version.study.unit,
-        participants=of.table({name: split == name for name in SPLITS}, characteristics),
+        participants=participants,
         years=(np.min(years), np.max(years)),
-        metrics=[row for row in known if row["metric"] != "r"],
-        draws=everyone.settings.bootstrap_draws,
+        metrics=[row for row in shown if row["metric"] != "r"],
     )
     with replacing(version.folder / "card.md") as draft:
         draft.write_text(card, encoding="utf-8")

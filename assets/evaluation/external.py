@@ -10,6 +10,7 @@ from arcuate.assets.core.schema import Row
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.study import Study
+from arcuate.assets.evaluation.groups import with_counts_hidden
 from arcuate.assets.evaluation.metrics import EvaluationSet, metrics, with_demographics
 from arcuate.assets.evaluation.scoring import Contender, ScoredModel
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
@@ -34,7 +35,8 @@ def evaluate(snapshot: SiteSnapshot, other: Site) -> tuple[dict[Study, list[Row]
 
 def _measure(snapshot: SiteSnapshot, champion: Version, notes: list[str]) -> Iterator[Row]:
     study, trained_for = champion.study, champion.metadata.task
-    tables = {name: require_usable(snapshot, name) for name in (*study.sample_tables, "people")}
+    tables = {name: require_usable(snapshot, name) for name in study.sample_tables}
+    demographics = require_usable(snapshot, study.table_name("demographics"))
     sample = study.load_sample(snapshot.site, tables, lambda rows: np.ones(len(rows), bool))
     task = study.task(snapshot.settings, sample.rows)
     if not study.can_score(trained_for, task):
@@ -47,10 +49,13 @@ def _measure(snapshot: SiteSnapshot, champion: Version, notes: list[str]) -> Ite
         patients = len(set(sample.patients[is_seen]))
         notes.append(f"{patients:,} {study.name} patients are left out: the champion was fitted on them.")
     contender = Contender(champion.metadata.model, champion, is_champion=True)
-    yield from metrics(
-        EvaluationSet(with_demographics(sample.rows, tables["people"]), snapshot.settings.evaluation),
+    everyone = EvaluationSet(with_demographics(sample.rows, demographics), snapshot.settings.evaluation)
+    everyone.tally(everyone.everyone)
+    rows = metrics(
+        everyone,
         [ScoredModel.of(contender, ~is_seen, study.estimate(champion.net(), sample))],
         sample.observed(),
         cohort_fingerprint=tables[study.pairs.name].version,
         simulated=snapshot.site.is_simulated or champion.metadata.simulated,
     )
+    yield from with_counts_hidden([rows], everyone.census, everyone.settings.min_group_patients)[0]

@@ -1,9 +1,10 @@
 """Metrics by model and subgroup, and paired differences between models, with patient-clustered intervals."""
 
 import itertools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,22 +13,23 @@ import pyarrow.compute as pc
 from arcuate.assets.core.schema import Row
 from arcuate.assets.core.settings import Evaluation
 from arcuate.assets.core.store import Table
+from arcuate.assets.evaluation.groups import EVERYONE, PAIRS, Census, Counted, Group, Size, Traits, too_few
 from arcuate.assets.evaluation.scoring import ScoredModel
 from arcuate.ml.geometry import grid
-from arcuate.ml.stats import statistics
 from arcuate.ml.stats.estimates import Estimates
-from arcuate.ml.stats.statistics import Bootstrap
+from arcuate.ml.stats.statistics import Clustered, Estimate
 
 AGE_BANDS = {"under 50": (0, 50), "50-59": (50, 60), "60-69": (60, 70), "70-79": (70, 80), "80 and over": (80, 200)}
 MAX_CATEGORIES = 20
+WHOLE_STUDY, REPEATS = Group(PAIRS, EVERYONE), Group("repeats", EVERYONE)
 
 
-def with_demographics(pairs: pa.Table, people: Table) -> pa.Table:
+def with_demographics(pairs: pa.Table, demographics: Table) -> pa.Table:
     """The pairs with their patients' sex and race."""
-    known = people.read(["patient_key", "sex", "race"])
+    known = demographics.read()
     places = pc.index_in(pairs["patient_key"], known["patient_key"])
     for name in ("sex", "race"):
-        pairs = pairs.append_column(name, known[name].take(places).fill_null("unknown"))
+        pairs = pairs.append_column(name, known[name].take(places))
     return pairs
 
 
@@ -36,47 +38,101 @@ def commonest(values: np.ndarray) -> list[str]:
     return names[np.argsort(-counts, kind="stable")][:MAX_CATEGORIES].tolist()
 
 
+class Members(NamedTuple):
+    """Some of a set's rows, and the traits that they were picked by."""
+
+    rows: np.ndarray
+    traits: Traits = EVERYONE
+
+    @classmethod
+    def having(cls, dimension: str, value: str, rows: np.ndarray) -> "Members":
+        return cls(rows, frozenset({(dimension, value)}))
+
+    def __and__(self, other: "Members") -> "Members":
+        return Members(self.rows & other.rows, self.traits | other.traits)
+
+
 @dataclass
 class EvaluationSet:
     """The rows that a study is measured on, and the rule that small groups are not shown."""
 
     pairs: pa.Table
     settings: Evaluation
+    whole: Group = WHOLE_STUDY  # who they all are
+    census: Census = field(default_factory=dict)  # of every group that a table has counted
 
     def column(self, name: str) -> np.ndarray:
         return np.asarray(self.pairs[name])
 
     @cached_property
-    def bootstrap(self) -> Bootstrap:
-        return Bootstrap(self.column("patient_key").astype(str), self.settings.bootstrap_draws)
+    def clustered(self) -> Clustered:
+        return Clustered(self.column("patient_key").astype(str), self.settings.bootstrap_draws)
+
+    @property
+    def everyone(self) -> Members:
+        return Members(np.ones(len(self.pairs), bool))
 
     @cached_property
-    def stages(self) -> dict[str, np.ndarray]:
+    def stages(self) -> dict[str, Members]:
         md_db = self.column("md_db")
-        return {name: (grid.stage(md_db) == stage) & ~np.isnan(md_db) for stage, name in enumerate(grid.STAGES)}
+        return {
+            name: Members.having("stage", name, (grid.stage(md_db) == stage) & ~np.isnan(md_db))
+            for stage, name in enumerate(grid.STAGES)
+        }
+
+    def by(self, name: str) -> dict[str, Members]:
+        """By each common value of a column."""
+        values = self.column(name)
+        return {value: Members.having(name, value, values == value) for value in commonest(values)}
 
     @cached_property
-    def subgroups(self) -> dict[str, np.ndarray]:
-        age = self.column("age_years")
-        groups = {"all": np.ones(len(age), bool)} | {f"stage={name}": rows for name, rows in self.stages.items()}
+    def all_and_stages(self) -> dict[str, Members]:
+        return {"all": self.everyone} | {f"stage={name}": members for name, members in self.stages.items()}
+
+    @cached_property
+    def subgroups(self) -> dict[str, Members]:
+        groups, age = dict(self.all_and_stages), self.column("age_years")
         for name in ("diagnosis", "sex", "race"):
-            groups |= {f"{name}={value}": self.column(name) == value for value in commonest(self.column(name))}
-        return groups | {f"age={name}": (age >= low) & (age < high) for name, (low, high) in AGE_BANDS.items()}
+            groups |= {f"{name}={value}": members for value, members in self.by(name).items()}
+        for name, (low, high) in AGE_BANDS.items():
+            groups[f"age={name}"] = Members.having("age", name, (age >= low) & (age < high))
+        return groups
 
     def why_hidden(self, rows: np.ndarray) -> str | None:
         """Why nothing may be shown of these pairs, or None if it may."""
-        patients = self.bootstrap.count(rows)
+        patients = self.clustered.count(rows)
         if patients < self.settings.min_group_patients:
-            return f"too few patients (under {self.settings.min_group_patients})" if patients else "no patients"
+            return too_few(self.settings.min_group_patients) if patients else "no patients"
         return None
 
-    def counts(self, rows: np.ndarray) -> Row:
-        return {"n_pairs": int(rows.sum()), "n_patients": self.bootstrap.count(rows)}
+    def tally(self, members: Members) -> Group:
+        """Enter these rows in the census."""
+        group = self.whole._replace(traits=self.whole.traits | members.traits)
+        if group not in self.census:
+            self.census[group] = Size(patients=self.clustered.count(members.rows), pairs=int(members.rows.sum()))
+        return group
 
-    def cell(self, rows: np.ndarray, draws: np.ndarray, *names: str) -> Row:
-        """A statistic and its interval, under three column names; or under `x`, `x_low` and `x_high`."""
-        names = names if len(names) == 3 else (names[0], f"{names[0]}_low", f"{names[0]}_high")
-        return dict(zip(names, statistics.estimate(draws, self.bootstrap.count(rows)), strict=True))
+    def counts(self, members: Members) -> Row:
+        group = self.tally(members)
+        size = self.census[group]
+        return {"n_pairs": Counted(size.pairs, (group,)), "n_patients": Counted(size.patients, (group,))}
+
+
+def cell(estimate: Estimate, *names: str) -> Row:
+    """A statistic and its interval, under three column names; or under `x`, `x_low` and `x_high`."""
+    names = names if len(names) == 3 else (names[0], f"{names[0]}_low", f"{names[0]}_high")
+    return dict(zip(names, (estimate.value, estimate.low, estimate.high), strict=True))
+
+
+def why_no_interval(estimate: Estimate) -> str | None:
+    if np.isnan(estimate.value):
+        return "the values do not vary enough"
+    return "too few patients for an interval that holds" if np.isnan(estimate.low) else None
+
+
+def _scored(model: ScoredModel) -> Members:
+    """An earlier champion is not scored on patients that it was fitted on."""
+    return Members(model.rows) if model.rows.all() else Members.having(f"unseen by {model.label}", "yes", model.rows)
 
 
 def _measures(model: ScoredModel, observed: Estimates, target: str) -> dict[str, np.ndarray]:
@@ -93,46 +149,63 @@ def _measures(model: ScoredModel, observed: Estimates, target: str) -> dict[str,
 
 def metrics(test: EvaluationSet, models: list[ScoredModel], observed: Estimates, **about: Any) -> list[Row]:
     """A row for each model, target, subgroup and metric. `about` is added to every row."""
-    found = []
+    found, of = [], test.clustered
+    mean_of = {"mae": of.positive_mean, "bias": of.mean, "coverage": of.share, "width": of.positive_mean}
     for model, target in itertools.product(models, observed):
         measures = _measures(model, observed, target)
         groups = test.subgroups | {
-            f"predicted_stage={name}": model.stage == stage for stage, name in enumerate(grid.STAGES)
+            f"predicted_stage={name}": Members.having(f"stage by {model.label}", name, model.stage == stage)
+            for stage, name in enumerate(grid.STAGES)
         }
         shared = about | {"model": model.label, "target": target, "model_version": model.version.id}
         shared |= {"profile": model.version.metadata.profile, "is_champion": model.is_champion}
         if target not in model.version.study.subgroup_targets:
             groups = {"all": groups["all"]}
         for subgroup, members in groups.items():
-            rows = members & model.rows
+            members &= _scored(model)
+            rows, counts = members.rows, test.counts(members)
             # The headline stands however small the site is: it singles nobody out. The report still hides it.
             if (note := test.why_hidden(rows)) and (subgroup != "all" or not rows.any()):
                 found += [shared | {"subgroup": subgroup, "metric": name, "note": note} for name in measures]
                 continue
-            draws = dict(zip(measures, test.bootstrap.means(rows, *measures.values()), strict=True))
+            estimates = {name: mean_of[name](rows, values) for name, values in measures.items()}
             if subgroup == "all" and observed[target].shape[1] == 1:
-                draws["r"] = test.bootstrap.correlation(rows, model.predicted[target][:, 0], observed[target][:, 0])
-            for name, values in draws.items():
-                cell = test.cell(rows, values, "value", "ci_low", "ci_high")
-                note = "the values do not vary enough" if np.isnan(cell["ci_low"]) else None
-                found.append(shared | {"subgroup": subgroup, "metric": name, "note": note} | cell | test.counts(rows))
+                estimates["r"] = of.correlation(rows, model.predicted[target][:, 0], observed[target][:, 0])
+            for name, estimate in estimates.items():
+                row = shared | {"subgroup": subgroup, "metric": name, "note": why_no_interval(estimate)}
+                found.append(row | cell(estimate, "value", "ci_low", "ci_high") | counts)
     return found
 
 
 def comparisons(test: EvaluationSet, models: list[ScoredModel], observed: Estimates) -> list[Row]:
     """Each two models' difference in headline MAE, on the pairs that both were scored on."""
     errors = {model.label: _measures(model, observed, next(iter(observed)))["mae"] for model in models}
-    groups = {name: rows for name, rows in test.subgroups.items() if name == "all" or name.startswith("stage=")}
     found = []
-    for (other, model), (subgroup, members) in itertools.product(itertools.combinations(models, 2), groups.items()):
-        rows = members & model.rows & other.rows
-        row: Row = {"model": model.label, "other": other.label, "subgroup": subgroup, "note": test.why_hidden(rows)}
+    for (other, model), subgroup in itertools.product(itertools.combinations(models, 2), test.all_and_stages):
+        members = test.all_and_stages[subgroup] & _scored(model) & _scored(other)
+        row: Row = {"model": model.label, "other": other.label, "subgroup": subgroup}
+        row["note"] = test.why_hidden(members.rows)
         if not row["note"]:
-            (draws,) = test.bootstrap.means(rows, errors[model.label] - errors[other.label])
-            row |= (
-                test.cell(rows, draws, "difference", "ci_low", "ci_high")
-                | test.counts(rows)
-                | {"p": statistics.p_value(draws, test.bootstrap.count(rows))}
-            )
+            difference = test.clustered.mean(members.rows, errors[model.label] - errors[other.label])
+            row |= cell(difference, "difference", "ci_low", "ci_high") | test.counts(members)
+            row |= {"p": difference.p, "note": why_no_interval(difference)}
+        found.append(row)
+    return found
+
+
+def retest_floor(repeats: EvaluationSet, groups: dict[str, Members], unit: str) -> list[Row]:
+    """How much two tests of one eye differ, which no model could explain. Each row of `repeats` is two such tests."""
+    differences = repeats.column(f"difference_{unit}")
+    found = []
+    for name, members in groups.items():
+        row: Row = {
+            "subgroup": name,
+            "note": repeats.why_hidden(members.rows) if len(differences) else "no repeat tests",
+        }
+        counts = repeats.counts(members)
+        if not row["note"]:
+            floor = repeats.clustered.positive_mean(members.rows, differences / math.sqrt(2))
+            row |= {f"retest_mae_{unit}": floor.value * math.sqrt(2), "note": why_no_interval(floor)}
+            row |= cell(floor, f"floor_{unit}") | counts
         found.append(row)
     return found

@@ -2,15 +2,20 @@
 
 import base64
 import io
+import json
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 from matplotlib.figure import Figure
 
 from arcuate.assets.core.files import replacing
+from arcuate.assets.core.schema import Row
 
 INK, BLUE, ORANGE, GREY = "#1d2733", "#1f5f99", "#c8641e", "#8a96a3"
-DPI = 120
+DPI, PRINT_DPI = 120, 300
+PANEL_IN = 4.0  # the width of a report's figure: its text can be read on a phone, and in a journal's column
+TRUETYPE = 42
 
 
 def canvas(width_in: float, height_in: float, simulated: bool, **layout: Any) -> tuple[Figure, Any]:
@@ -24,14 +29,34 @@ def canvas(width_in: float, height_in: float, simulated: bool, **layout: Any) ->
     return figure, axes
 
 
-def png(figure: Figure) -> bytes:
+def _saved(figure: Figure, kind: str, **metadata: None) -> bytes:
+    """With text that stays text, as journals ask, and with no date, so that the same figure is the same bytes."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=DPI)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "arcuate", "pdf.fonttype": TRUETYPE}):
+        figure.savefig(buffer, format=kind, dpi=DPI if kind == "png" else PRINT_DPI, metadata=metadata)
     return buffer.getvalue()
+
+
+def png(figure: Figure) -> bytes:
+    return _saved(figure, "png")
 
 
 def as_uri(figure: Figure) -> str:
     return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
+
+
+def published(name: str, caption: str, figure: Figure, numbers: list[Row]) -> Row:
+    """A row of a study's table of figures. `numbers` must hold no patient's values, and no count."""
+    uri = as_uri(figure)
+    figure.set_layout_engine("none")  # it is laid out now, and doing that again is most of the work
+    return {
+        "name": name,
+        "caption": caption,
+        "uri": uri,
+        "svg": _saved(figure, "svg", Date=None),
+        "pdf": _saved(figure, "pdf", CreationDate=None),
+        "numbers": json.dumps(numbers, default=float),
+    }
 
 
 def save(figure: Figure, path: Path) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from arcuate.assets.core.schema import Row
@@ -10,13 +11,14 @@ from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Built, Table
 from arcuate.assets.core.study import Study
 from arcuate.assets.evaluation import cards, scoring
-from arcuate.assets.evaluation.metrics import EvaluationSet, comparisons, metrics, with_demographics
+from arcuate.assets.evaluation.groups import FITTING, PAIRS, TEST, Group, counted_cells, plain
+from arcuate.assets.evaluation.metrics import EvaluationSet, Members, comparisons, metrics, with_demographics
 from arcuate.ml.stats.estimates import Estimates
 
 
 def inputs_of(study: Study) -> list[str]:
     """The tables that `Evaluation` takes."""
-    return [*scoring.inputs_of(study), *(spec.name for spec in study.predictions), "people"]
+    return [*scoring.inputs_of(study), *(spec.name for spec in study.predictions), study.table_name("demographics")]
 
 
 class Evaluation:
@@ -26,17 +28,24 @@ class Evaluation:
         self, snapshot: SiteSnapshot, study: Study, tables: Mapping[str, Table], read: scoring.ReadEstimates
     ) -> None:
         self._snapshot, self._study, self._tables = snapshot, study, tables
-        pairs = with_demographics(tables[study.pairs.name].read_narrow(), tables["people"])
+        pairs = with_demographics(tables[study.pairs.name].read_narrow(), tables[study.table_name("demographics")])
         self.everyone = EvaluationSet(pairs, snapshot.settings.evaluation)
-        self.test = EvaluationSet(pairs.filter(pc.field("split") == "test"), snapshot.settings.evaluation)
+        self.test = self.part_of(pairs.filter(pc.field("split") == "test"), Group(PAIRS, TEST))
         predictions = tables[study.table_name("predictions")].read()
         self.models = [
             scoring.read_back(contender, predictions, self.test.pairs, read)
             for contender in scoring.contenders(snapshot.site, study, tables)
         ]
 
+    def part_of(self, rows: pa.Table, whole: Group) -> EvaluationSet:
+        """Other rows to measure, whose groups enter the same census."""
+        return EvaluationSet(rows, self.everyone.settings, whole, self.everyone.census)
+
     def measure(self, observed: Estimates) -> dict[str, Iterable[Row]]:
         """The metrics and the comparisons. A version that has no model card gets one."""
+        splits = cards.by_split(self.everyone)
+        for members in (self.everyone.everyone, Members(~splits["test"].rows, FITTING), *splits.values()):
+            self.everyone.tally(members)
         rows = metrics(
             self.test,
             self.models,
@@ -53,11 +62,22 @@ class Evaluation:
         study = self._study
         rows = {spec.name: list[Row]() for spec in study.results}
         rows |= {study.table_name(ending): list(own) for ending, own in found.items()}
+        rows[study.table_name("groups")] = self._groups(rows)
+        rows = {name: list(map(plain, own)) for name, own in rows.items()}
         figures, measured = study.table_name("figures"), study.table_name("metrics")
         return {name: Built(own) for name, own in rows.items()} | {
             figures: Built(rows[figures], facts={row["name"]: row["uri"] for row in rows[figures]}),
             measured: Built(rows[measured], facts=self._facts(rows[measured]) | facts),
         }
+
+    def _groups(self, tables: Mapping[str, list[Row]]) -> list[Row]:
+        """Each group's exact size, and each cell that tells it, for the report to decide what it may show."""
+        sizes = [{"group": group.to_text()} | size._asdict() for group, size in self.everyone.census.items()]
+        return sizes + [
+            {"group": group.to_text(), "table": name, "row": place, "column": column}
+            for name, rows in tables.items()
+            for place, column, group in counted_cells(rows)
+        ]
 
     def _facts(self, rows: list[Row]) -> dict[str, Any]:
         """What the metrics were made from, and the champion's MAE as a number, which Dagster plots over time."""
@@ -69,7 +89,7 @@ class Evaluation:
             "evaluation": self._snapshot.settings.evaluation.model_dump(),
         }
         if self.models:
-            facts |= self.models[0].version.metadata.model_dump(include={"plan", "task", "settings"})
+            facts |= self.models[0].version.metadata.model_dump(include={"plan", "task"})
         for row in study.headlines(rows):
             if row["is_champion"] and "value" in row:
                 facts["champion_mae"] = float(row["value"])

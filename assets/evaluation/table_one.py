@@ -1,14 +1,15 @@
-"""The cells of a "Table 1": counts and summaries of a group of pairs, with small groups hidden."""
+"""The cells of a "Table 1": counts and summaries of a group of pairs. Those of a small group are empty."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from arcuate.assets.core.schema import Row
-from arcuate.assets.evaluation.hiding import hide_small
-from arcuate.assets.evaluation.metrics import EvaluationSet, commonest
+from arcuate.assets.evaluation.groups import Counted, plain, too_few
+from arcuate.assets.evaluation.hiding import is_small
+from arcuate.assets.evaluation.metrics import EvaluationSet, Members
 
-Describe = Callable[[np.ndarray], str | None]
+Describe = Callable[[Members], Counted | str | None]
 
 
 class Describer:
@@ -16,57 +17,67 @@ class Describer:
 
     def __init__(self, cohort: EvaluationSet) -> None:
         self.cohort = cohort
-        self.patients = np.asarray(cohort.pairs["patient_key"].combine_chunks().dictionary_encode().indices)
+        self.count = cohort.clustered.count
         self.least = cohort.settings.min_group_patients
 
-    def count(self, rows: np.ndarray) -> int:
-        return len(np.unique(self.patients[rows]))
+    def size(self, measure: Callable[[np.ndarray], int]) -> Describe:
+        """Any count that grows with the group, such as its images."""
+        return lambda members: Counted(f"{measure(members.rows):,}", (self.cohort.tally(members),))
 
     def distinct(self, name: str) -> Describe:
-        return lambda rows: f"{len(set(self.cohort.column(name)[rows])):,}"
+        return self.size(lambda rows: len(set(self.cohort.column(name)[rows])))
 
-    def eyes(self, rows: np.ndarray) -> str:
+    def eyes(self) -> Describe:
         is_left = self.cohort.column("eye") == "OS"
-        return f"{self.count(rows & is_left) + self.count(rows & ~is_left):,}"
+        return self.size(lambda rows: self.count(rows & is_left) + self.count(rows & ~is_left))
 
-    def _known(self, name: str, rows: np.ndarray) -> np.ndarray | None:
+    def _summary(self, name: str, write: Callable[[np.ndarray], str]) -> Describe:
         values = self.cohort.column(name).astype(float)
-        rows = rows & ~np.isnan(values)
-        return values[rows] if self.count(rows) >= self.least and rows.sum() > 1 else None
+
+        def describe(members: Members) -> str | None:
+            rows = members.rows & ~np.isnan(values)
+            return write(values[rows]) if self.count(rows) >= self.least and rows.sum() > 1 else None
+
+        return describe
 
     def mean(self, name: str) -> Describe:
-        return lambda rows: None if (x := self._known(name, rows)) is None else f"{x.mean():.1f} ({x.std(ddof=1):.1f})"
+        return self._summary(name, lambda values: f"{values.mean():.1f} ({values.std(ddof=1):.1f})")
 
     def median(self, name: str) -> Describe:
-        template = "{:.1f} ({:.1f}, {:.1f})"
-        return lambda rows: (
-            None if (x := self._known(name, rows)) is None else template.format(*np.quantile(x, [0.5, 0.25, 0.75]))
+        return self._summary(
+            name, lambda values: "{:.1f} ({:.1f}, {:.1f})".format(*np.quantile(values, [0.5, 0.25, 0.75]))
         )
 
     def shares(self, name: str) -> dict[str, Describe]:
-        values = self.cohort.column(name)
-        members = {category: values == category for category in commonest(values)}
-
-        def share(place: int) -> Describe:
-            def describe(rows: np.ndarray) -> str | None:
-                counts = [self.count(rows & among) for among in members.values()]
-                is_hidden = hide_small(counts, self.least)[place]
-                return None if is_hidden else f"{counts[place]:,} ({counts[place] / self.count(rows):.1%})"
+        def share(among: Members) -> Describe:
+            def describe(members: Members) -> Counted | None:
+                part, whole = self.count(members.rows & among.rows), self.count(members.rows)
+                groups = self.cohort.tally(members & among), self.cohort.tally(members)
+                return (
+                    Counted(f"{part:,} ({part / whole:.1%})", groups)
+                    if whole and not is_small(part, self.least)
+                    else None
+                )
 
             return describe
 
         return {
-            f"{name.capitalize()}: {category}, patients (%)": share(place) for place, category in enumerate(members)
+            f"{name.capitalize()}: {category}, patients (%)": share(among)
+            for category, among in self.cohort.by(name).items()
         }
 
-    def table(self, groups: dict[str, np.ndarray], characteristics: dict[str, Describe], **shared: str) -> list[Row]:
-        shown = {name: rows for name, rows in groups.items() if self.count(rows) >= self.least}
+    def table(
+        self, whole: Members, columns: dict[str, Members], characteristics: dict[str, Describe], **shared: str
+    ) -> list[Row]:
+        """`columns` divide the `whole`."""
         found = []
         for characteristic, describe in characteristics.items():
-            cells = {name: describe(rows) for name, rows in shown.items()}
-            is_whole = len(cells) == len(groups) and all(cells.values())
-            note = (
-                None if is_whole else f"too few patients (under {self.least}), or a count that would give theirs away"
-            )
+            describe(whole)  # shown or not, it belongs in the census: a reader may have it from another table
+            cells = {name: describe(whole & members) for name, members in columns.items()}
+            cells = {
+                name: cell for name, cell in cells.items() if not self.cohort.why_hidden((whole & columns[name]).rows)
+            }
+            is_complete = len(cells) == len(columns) and all(plain(cells).values())
+            note = None if is_complete else too_few(self.least)
             found.append(shared | {"characteristic": characteristic, "note": note} | cells)
         return found

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from arcuate.assets.core.schema import (
+    BYTES,
     FLAG,
     MODEL,
     NOTE,
@@ -64,7 +65,7 @@ COMPARISONS = (
     SUBGROUP,
     Column("difference", NUMBER, "Its headline MAE less the other's"),
     *_INTERVAL,
-    Column("p", NUMBER, "Two-sided p-value, from the bootstrap"),
+    Column("p", NUMBER, "Two-sided p-value, which agrees with the interval"),
     *COUNTS,
     NOTE,
 )
@@ -72,6 +73,17 @@ FIGURES = (
     Column("name", TEXT, "The figure"),
     Column("caption", TEXT, "What it shows"),
     Column("uri", TEXT, "The PNG, as a data URI"),
+    Column("svg", BYTES, "The same as SVG"),
+    Column("pdf", BYTES, "The same as PDF"),
+    Column("numbers", TEXT, "What it plots, as rows in JSON"),
+)
+GROUPS = (
+    Column("group", TEXT, "A population and some traits, in JSON"),
+    Column("patients", WHOLE, "Its exact size, in the one row that names no cell"),
+    Column("pairs", WHOLE, "Likewise"),
+    Column("table", TEXT, "The table of a cell that tells its size"),
+    Column("row", WHOLE, "That cell's row, from 0"),
+    Column("column", TEXT, "That cell's column"),
 )
 
 
@@ -85,4 +97,25 @@ def shared_results(study: str) -> tuple[TableSpec, ...]:
         summary(f"{study}_metrics", "Test metrics by model and subgroup, with patient-clustered intervals.", *METRICS),
         summary(f"{study}_comparisons", "Paired differences in headline MAE between models.", *COMPARISONS),
         TableSpec(f"{study}_figures", "The figures of the report.", FIGURES),
+        TableSpec(
+            f"{study}_groups", "The groups whose sizes the results show, so that small ones stay hidden.", GROUPS
+        ),
+    )
+
+
+def retest(study: str, tests: str, unit: str) -> TableSpec:
+    """`tests` is what is repeated, in the plural."""
+    return summary(
+        f"{study}_retest",
+        "The test patients' own test-retest variability.",
+        SUBGROUP,
+        Column(f"retest_mae_{unit}", NUMBER, f"Mean absolute difference between two {tests} of one eye"),
+        *qualified(
+            f"floor_{unit}",
+            "That over √2: roughly the MAE that one test's noise leaves to a perfect model",
+            "low",
+            "high",
+        ),
+        *COUNTS,
+        NOTE,
     )

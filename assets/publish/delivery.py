@@ -16,6 +16,7 @@ from arcuate.assets.core.published import Publication, last_publication
 from arcuate.assets.core.schema import narrow_columns
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.tidying import remove_folder, set_aside
+from arcuate.assets.publish import report
 from arcuate.assets.publish.folder import link_or_copy
 from arcuate.assets.publish.tables import COHORT_PUBLICATION
 
@@ -48,7 +49,7 @@ def _point(site: Site, link: Path, target: str) -> None:
 
 def _make_room_for_the_first(site: Site) -> None:
     """A folder that becomes a site may already hold a user's files under the names that Arcuate publishes."""
-    for path in (site.warehouse / "tables", site.reports / "tables"):
+    for path in (site.warehouse / "tables", *(site.reports / name for name in report.FOLDERS)):
         if path.exists() and not path.is_symlink():
             set_aside(site, path)
     page = site.reports / "index.html"
@@ -94,7 +95,9 @@ def deliver(site: Site) -> None:
         remove(folder / "registry.duckdb")
     with replacing(site.reports / "index.html") as draft:
         shutil.copyfile(folder / "report" / "index.html", draft)
-    _point(site, site.reports / "tables", f"history/{folder.name}/tables")
+    for name in report.FOLDERS:
+        if (history / name).exists():  # format 1 has no figures
+            _point(site, site.reports / name, f"history/{folder.name}/{name}")
     if publication.replaces:
         remove(history.with_name(publication.replaces))
     _remove_earlier(site, folder)
@@ -107,12 +110,17 @@ def _stamped(site: Site, publication: Publication) -> Iterator[StoredFile]:
         for file in publication.files:
             yield file.as_linked(site.root, (site.warehouse if file.name.startswith("tables/") else folder) / file.name)
     paths = [site.publication_file, site.root / "registry.duckdb", site.reports / "index.html"]
-    paths += (site.reports / "tables" / path.name for path in folder.glob("report/tables/*"))
+    paths += (site.reports / path.parent.name / path.name for path in folder.glob("report/*/*"))
     yield from (StoredFile.of(site.root, path) for path in paths if path.exists())
+
+
+def delivered_files(site: Site) -> list[StoredFile]:
+    """All that users open, under the names that they open it by, as it was delivered."""
+    return list(map(StoredFile.from_json, read_index(site.warehouse / "delivered.json").get("files", ())))
 
 
 def forget_if_damaged(site: Site) -> None:
     """Have the next run publish again before it trains, if anything that was delivered is lost or damaged."""
-    files = list(map(StoredFile.from_json, read_index(site.warehouse / "delivered.json").get("files", ())))
+    files = delivered_files(site)
     if not files or not all(file.is_intact(site.root) for file in files):
         store.forget(site, COHORT_PUBLICATION.name)

@@ -1,4 +1,4 @@
-"""The report's cohort flow: the attrition table in a few boxes, with small counts hidden."""
+"""The report's cohort flow: the attrition table in a few boxes."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ _FEED_WORDS = {"sap": "Visual fields", "rnfl": "RNFL scans", "mrw": "Rim-width s
 
 @dataclass
 class Box:
-    """What some rules removed, and what they left. Counts between the rules would give the small groups away."""
+    """What some rules removed, and what they left."""
 
     title: str
     removed: list[str]
@@ -25,18 +25,19 @@ class FeedFlow:
     boxes: list[Box]
 
 
-def _box(title: str, steps: list[Row], least: int) -> Box:
-    removed, last = {step["reason"]: step["records_in"] - step["records_out"] for step in steps}, steps[-1]
-    left = f"{last['records_out']:,} records · {last['eyes']:,} eyes · {last['patients']:,} patients"
+def _box(title: str, steps: list[Row]) -> Box:
+    left = {"records": steps[-1]["records_out"], "eyes": steps[-1]["eyes"], "patients": steps[-1]["patients"]}
     return Box(
         title=title,
-        removed=[f"{label_of(reason)}: {count_text(count, least)}" for reason, count in removed.items() if count],
-        left=f"under {least} patients" if 0 < last["patients"] < least else left,
+        removed=[
+            f"{label_of(step['reason'])}: {count_text(step['removed'])}" for step in steps if step["removed"] != 0
+        ],
+        left=" · ".join(f"{count:,} {unit}" for unit, count in left.items() if count is not None) or count_text(None),
     )
 
 
-def feed_flows(attrition: list[Row], least: int) -> list[FeedFlow]:
-    """From one study's rows of the attrition table."""
+def feed_flows(attrition: list[Row]) -> list[FeedFlow]:
+    """From one study's rows of the attrition table, as `disclosure` left them."""
     flows = []
     for feed in dict.fromkeys(row["feed"] for row in attrition):
         steps = [row for row in attrition if row["feed"] == feed]
@@ -45,7 +46,7 @@ def feed_flows(attrition: list[Row], least: int) -> list[FeedFlow]:
             "Usable": [step for step in steps if step["reason"] not in (*SHARED_REASONS, "unpaired")],
             "Paired": [step for step in steps if step["reason"] == "unpaired"],
         }
-        if read := steps[0]["records_in"]:
-            boxes = [_box(title, own, least) for title, own in groups.items() if own]
-            flows.append(FeedFlow(_FEED_WORDS[feed], count_text(read, least), boxes))
+        if (read := steps[0]["records_in"]) != 0:
+            boxes = [_box(title, own) for title, own in groups.items() if own]
+            flows.append(FeedFlow(_FEED_WORDS[feed], count_text(read), boxes))
     return flows

@@ -1,15 +1,24 @@
 """Tables as a person reads them: plain headings, few digits, and each value with its interval."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from arcuate.assets.cohort.reasons import is_built_in, label_of
 from arcuate.assets.core.schema import Row
 
-_WORDS = {"characteristic": "", "p": "p", "mae": "MAE", "n_patients": "Patients", "subgroup": "Group", "other": "Less"}
+_WORDS = {
+    "characteristic": "",
+    "p": "p",
+    "mae": "MAE",
+    "n_patients": "Patients",
+    "subgroup": "Group",
+    "other": "Compared with",
+}
 _NAME_COLUMNS = ("model", "other", "target", "measure", "sample", "study", "change", "reason")  # written in words
-_LABEL_COLUMNS = (*_NAME_COLUMNS, "subgroup", "characteristic", "field_measure", "feed", "category")
-_SAID_ONCE = ("model", "sample", "study", "characteristic")  # for a run of rows, in the first column
+_LABEL_COLUMNS = (*_NAME_COLUMNS, "subgroup", "characteristic", "field_measure", "feed", "category", "verdict")
+_SAID_ONCE = ("model", "other", "sample", "study", "characteristic")  # for a run of rows, in the first column
+_COUNTS = ("files", "records", "unreadable", "withdrawn", "files_of_another_kind", "pairs", "patients")
 _QUALIFIERS = ("_se", "_sd", "_low", "_high")
 
 
@@ -18,6 +27,7 @@ class Cell:
     text: str
     small: str = ""
     is_label: bool = False
+    is_repeat: bool = False  # of the label above it
 
 
 @dataclass
@@ -26,10 +36,22 @@ class HtmlTable:
     rows: list[list[Cell]]
     notes: list[str]
 
+    @classmethod
+    def of_text(cls, header: list[str], rows: list[list[str]], label_columns: int) -> "HtmlTable":
+        """A label that is left empty is the one above it."""
+        cells = [[Cell(text, is_label=place < label_columns) for place, text in enumerate(row)] for row in rows]
+        for above, row in itertools.pairwise(cells):
+            if not row[0].text:
+                row[0] = Cell(above[0].text, is_label=True, is_repeat=True)
+        return cls(header, cells, notes=[])
 
-def count_text(count: int, least: int) -> str:
-    """A count, hidden if it is small."""
-    return f"<{least}" if 0 < count < least else f"{count:,}"
+    @property
+    def has_intervals(self) -> bool:
+        return any(cell.small for row in self.rows for cell in row)
+
+
+def count_text(count: int | None) -> str:
+    return "hidden" if count is None else f"{count:,}"
 
 
 def with_interval(row: Row, source: str, name: str) -> Row:
@@ -56,14 +78,14 @@ class TableWriter:
         if names and names[0] in _SAID_ONCE:
             for above, row, below in zip(rows, rows[1:], cells[1:], strict=False):
                 if above[names[0]] == row[names[0]]:
-                    below[0] = Cell("", is_label=True)
-        notes = dict.fromkeys(row["note"] for row in rows if row.get("note"))
+                    below[0].is_repeat = True
+        notes = dict.fromkeys(note for row in rows if row.get("note") for note in row["note"].split("; "))
         return HtmlTable(list(map(self.words, names)), cells, list(notes))
 
     def _cell(self, row: Row, name: str) -> Cell:
         value = row.get(name)
         if value is None:
-            return Cell("–")
+            return Cell(count_text(None) if name in _COUNTS else "–")
         if not isinstance(value, str):
             return Cell(f"{value:,}") if isinstance(value, int) else _number(row, name)
         if name in _NAME_COLUMNS:

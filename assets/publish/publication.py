@@ -9,17 +9,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from arcuate.assets.core import store
-from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.core.errors import ArcuateError, log
 from arcuate.assets.core.files import keep_only, replacing, write_json
 from arcuate.assets.core.published import Publication
 from arcuate.assets.core.reuse import why_stale
 from arcuate.assets.core.snapshot import SiteSnapshot
-from arcuate.assets.core.store import Built
+from arcuate.assets.core.store import Built, Check
 from arcuate.assets.core.study import Study
 from arcuate.assets.publish import changes, delivery, report, study_results, tables
 from arcuate.assets.publish.folder import Draft, place_of
 from arcuate.assets.publish.study_results import Chosen
-from arcuate.assets.registry import ledger
+from arcuate.assets.registry import ledger, standing
 
 
 def publish_cohort(snapshot: SiteSnapshot) -> Built:
@@ -34,6 +34,8 @@ def publish_cohort(snapshot: SiteSnapshot) -> Built:
 def publish_results(snapshot: SiteSnapshot) -> dict[str, Built]:
     site = snapshot.site
     publication = _publish(snapshot, completes_last=store.load(site, tables.PUBLICATION.name) is None)
+    for name in (name for name, results in publication.studies.items() if results.were_lost):
+        log.warning("The %s study's published results were damaged. They are empty until it is next run.", name)
     folder = publication.folder(site)
     made = {spec.name: pq.ParquetFile(folder / place_of(spec.name)).read() for spec in tables.MADE_BY_PUBLISHING}
     built = {name: Built(table) for name, table in made.items()}
@@ -47,10 +49,19 @@ def publish_results(snapshot: SiteSnapshot) -> dict[str, Built]:
     names = sorted(spec.name for spec in tables.published(snapshot.studies))
     built[tables.PUBLICATION.name] = Built(
         [{"table": name, "rows": pq.read_metadata(folder / place_of(name)).num_rows} for name in names],
+        checks=[_champions_in_good_standing(publication)],
         facts={"id": publication.id, "report": "reports/index.html"},
+        attachments=delivery.delivered_files(site),
         awaits=[names for names in by_study if why_stale(snapshot, names)],
     )
     return built
+
+
+def _champions_in_good_standing(publication: Publication) -> Check:
+    warnings = "\n".join(publication.champion_warnings.values())
+    return Check(
+        tables.GOOD_STANDING.name, passed=not warnings, message=warnings or "None must give way.", blocking=False
+    )
 
 
 def _publish(snapshot: SiteSnapshot, completes_last: bool = False) -> Publication:
@@ -84,6 +95,9 @@ def _describe(snapshot: SiteSnapshot, chosen: dict[str, Chosen], now: str) -> Pu
         simulated=site.is_simulated,
         withdrawn=snapshot.lists["withdrawn"],
         champions={study.name: _champion_id(snapshot, study) for study in snapshot.studies},
+        champion_warnings={
+            study.name: warning for study in snapshot.studies if (warning := standing.champion_warning(snapshot, study))
+        },
         records={row["feed"]: row["records"] for row in store.require(site, "feeds").read().to_pylist()},
         pairs={study.name: store.require(site, study.pairs.name).version for study in snapshot.studies},
         notes=_notes(snapshot),
@@ -119,4 +133,5 @@ def _fill(
     draft.add(tables.METRICS_HISTORY.name, changes.metrics_history(snapshot, draft, publication.published_at))
     publication.files = draft.files
     delivery.build_registry(draft.path / "tables", draft.path / "registry.duckdb")
+    write_json(draft.path / "publication.json", publication.model_dump())
     report.write(snapshot, draft, publication)

@@ -6,7 +6,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arcuate.assets.core import store
-from arcuate.assets.core.errors import log
 from arcuate.assets.core.files import fingerprint
 from arcuate.assets.core.published import StudyResults
 from arcuate.assets.core.reuse import why_stale
@@ -16,7 +15,8 @@ from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Table
 from arcuate.assets.core.study import Study
 from arcuate.assets.core.tidying import remove_private_figures
-from arcuate.assets.publish.folder import read_published
+from arcuate.assets.ingest.parsing.schemas import CODE_FEEDS
+from arcuate.assets.publish.folder import place_of, read_published
 from arcuate.assets.publish.tables import of_study
 
 
@@ -36,7 +36,15 @@ def choose(snapshot: SiteSnapshot, study: Study, now: str) -> Chosen:
     version = fingerprint([table.version for table in tables.values()])
     evaluated_at = last.evaluated_at if last.version == version else now
     facts = tables[study.table_name("metrics")].facts
-    return Chosen(StudyResults(**facts, version=version, evaluated_at=evaluated_at), dict(tables))
+    results = StudyResults(
+        **facts,
+        version=version,
+        evaluated_at=evaluated_at,
+        # The results are current, so they are what the present settings and feeds make.
+        settings=snapshot.settings.model_dump(mode="json", include={"cohort", "split", study.name}),
+        has_codes=any(store.require(snapshot.site, f"raw_{feed}").rows for feed in CODE_FEEDS),
+    )
+    return Chosen(results, dict(tables))
 
 
 def _carried_over(snapshot: SiteSnapshot, study: Study, last: StudyResults) -> Chosen:
@@ -49,11 +57,13 @@ def _carried_over(snapshot: SiteSnapshot, study: Study, last: StudyResults) -> C
     published = {
         spec.name: table for spec in of_study(study) if (table := read_published(site, before, spec)) is not None
     }
+    if not any(file.name == place_of(study.table_name("groups")) for file in (before.files if before else ())):
+        new_in_format_2 = (study.table_name(ending) for ending in ("groups", "retest"))
+        published = {name: empty[name] for name in new_in_format_2} | published
     hides_enough = last.evaluation.get("min_group_patients", 0) >= snapshot.settings.evaluation.min_group_patients
-    if last.version and published.keys() != empty.keys():
-        log.warning("The %s study's published results were damaged. They are empty until it is next run.", study.name)
     if not hides_enough or published.keys() != empty.keys():
-        return Chosen(StudyResults(), empty)
+        were_lost = last.were_lost or bool(last.version and published.keys() != empty.keys())
+        return Chosen(StudyResults(were_lost=were_lost), empty)
     pair_ids = _test_pair_ids(site, study)
     kept = published | {
         spec.name: published[spec.name].filter(pc.field("pair_id").isin(pair_ids)) for spec in study.predictions

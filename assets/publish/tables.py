@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from arcuate.assets.cohort import tables as cohort
-from arcuate.assets.core.schema import STUDY, TEXT, WHOLE, Column, TableSpec, pick
+from arcuate.assets.core.schema import STUDY, TEXT, WHOLE, CheckSpec, Column, TableSpec, pick
 from arcuate.assets.core.study import Study
 from arcuate.assets.evaluation.tables import METRICS, summary
 from arcuate.assets.ingest.tables import FEEDS
@@ -16,11 +16,17 @@ COHORT_PUBLICATION = summary(
     Column("pairs", WHOLE, "Its pairs"),
     *pick(METRICS, "cohort_fingerprint"),
 )
-PUBLICATION = summary(
+GOOD_STANDING = CheckSpec(
+    "champions_in_good_standing",
+    "No champion was fitted on withdrawn patients, or on records outside the approved period.",
+    blocking=False,
+)
+PUBLICATION = TableSpec(
     "publication",
     "registry.duckdb, the Parquet tables and the report, published all at once.",
-    Column("table", TEXT, "A table in registry.duckdb and warehouse/tables"),
-    Column("rows", WHOLE, "Its rows"),
+    (Column("table", TEXT, "A table in registry.duckdb and warehouse/tables"), Column("rows", WHOLE, "Its rows")),
+    checks=(GOOD_STANDING,),
+    is_summary=True,
 )
 COHORT_CHANGES = summary(
     "cohort_changes",
@@ -57,8 +63,8 @@ def of_study(study: Study) -> list[TableSpec]:
 
 
 def is_part(name: str) -> bool:
-    """Whether a study's table is kept only to make others from: a part of a merged table, or the figures."""
-    return name.endswith((*(f"_{spec.name}" for spec in MERGED), "_figures"))
+    """Whether a study's table is kept only to make others from: a part of a merged table, figures or groups."""
+    return name.endswith((*(f"_{spec.name}" for spec in MERGED), "_figures", "_groups"))
 
 
 def published(studies: Sequence[Study]) -> list[TableSpec]:

@@ -33,6 +33,9 @@ class Verdict(BaseModel):
     ci_high: float | None = None
     margin: float | None = None
     n_patients: int | None = None
+    best_champion: str | None = None
+    best_ci_high: float | None = None
+    best_margin: float | None = None
 
 
 class Decision(Verdict, extra="forbid"):
@@ -53,6 +56,7 @@ class Decision(Verdict, extra="forbid"):
 class Ledger(BaseModel, extra="forbid", validate_by_name=True):
     champion_history: list[str] = Field(alias="line")  # those that a rollback can reach, the current one last
     decisions: list[Decision]
+    yardstick: str | None = None  # the best past champion, which is never pruned
 
     @property
     def champion_id(self) -> str | None:
@@ -96,7 +100,9 @@ def require_champion(site: Site, study: Study) -> Version:
     raise ArcuateError(f"The site has no {study.name} model yet. Train one: arcuate run SITE")
 
 
-def record(site: Site, challenger: Version, verdict: Verdict, history: list[str] | None = None) -> None:
+def record(
+    site: Site, challenger: Version, verdict: Verdict, history: list[str] | None = None, yardstick: str | None = None
+) -> None:
     """Add a decision. `history` replaces the champions', as a rollback must."""
     study, before = challenger.study, read(site, challenger.study)
     decision = Decision(
@@ -109,7 +115,11 @@ def record(site: Site, challenger: Version, verdict: Verdict, history: list[str]
     if history is None:
         is_new_champion = verdict.promoted and challenger.id != before.champion_id
         history = [*before.champion_history, challenger.id] if is_new_champion else before.champion_history
-    write(site, study, Ledger(line=history, decisions=[*before.decisions, decision]))
+    write(
+        site,
+        study,
+        Ledger(line=history, decisions=[*before.decisions, decision], yardstick=yardstick or before.yardstick),
+    )
     if verdict.is_manual:
         with replacing(site.manual_decision_file) as draft:
             draft.write_text(f"{decision.decided_at} {challenger.id}\n")
@@ -123,16 +133,21 @@ def promote_by_hand(
     record(site, version, Verdict(promoted=True, reason=reason, is_manual=True), history)
 
 
-def roll_back(site: Site, study: Study) -> Version:
+def previous_champion(site: Site, study: Study) -> Version:
     history = read(site, study).champion_history[:-1]
     if not history or not (earlier := versions.at(site, study, history[-1])).folder.exists():
         raise ArcuateError(f"The {study.name} study has no earlier champion to go back to. Use --promote VERSION.")
-    promote_by_hand(site, earlier, "rolled back by hand", history)
     return earlier
 
 
+def roll_back(site: Site, study: Study) -> None:
+    promote_by_hand(
+        site, previous_champion(site, study), "rolled back by hand", read(site, study).champion_history[:-1]
+    )
+
+
 def prune(site: Site, study: Study, current: list[str], keep: int) -> None:
-    """Keep the current versions, the champion and `keep` before it, and the newest `keep` of each model.
+    """Keep the current versions, the newest `keep` of each model, and the champion, `keep` before it and the best.
 
     Whatever is not named as Arcuate names a version, such as a user's notes or copy, is left alone.
     """
@@ -140,9 +155,11 @@ def prune(site: Site, study: Study, current: list[str], keep: int) -> None:
     for version in versions.stored(site, study):
         if versions.ID_PATTERN.fullmatch(version.id):
             by_model[version.metadata.model, version.metadata.profile].append(version.id)
+    ledger = read(site, study)
     kept = {
         *current,
-        *read(site, study).champion_history[-keep - 1 :],
+        ledger.yardstick,
+        *ledger.champion_history[-keep - 1 :],
         *(name for ids in by_model.values() for name in ids[-keep:]),
     }
     for path in sorted((site.models / study.name).glob("*")):

@@ -32,16 +32,19 @@ def export(version: Version, path: Path) -> None:
     _require_onnx()
     import torch
 
-    examples, outputs = version.study.signature(version.metadata.task)
-    inputs = {name: torch.from_numpy(values) for name, values in examples.items()}
+    from arcuate.ml.training.bounded import Bounded
+
+    signature = version.study.signature(version.metadata.task)
+    outputs = list(signature.outputs)
+    inputs = {name: torch.from_numpy(values) for name, values in signature.inputs.items()}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), replacing(path) as draft:
         program = torch.onnx.export(
-            version.net(),
-            tuple(inputs.values()),
+            Bounded(version.net(), list(signature.outputs.values())).eval(),
+            (tuple(inputs.values()),),
             input_names=list(inputs),
             output_names=outputs,
-            dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}] * len(inputs),
+            dynamic_shapes=[({0: torch.export.Dim.DYNAMIC},) * len(inputs)],
             verbose=False,
         )
         assert program is not None

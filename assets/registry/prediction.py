@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from torch import nn
 
 UNLIKE_TRAINING_DATA = "unlike_training_data"
+BEYOND_RANGE = "beyond_range"  # the model gave what no device could measure, and the estimate stops at the limit
+NOT_FINITE = "the model gave no finite estimate, as one of your own may for an unknown age"
 
 
 class Interval(NamedTuple):
@@ -92,7 +94,8 @@ class NewRecords:
 
 
 def with_intervals(version: Version, estimates: Estimates) -> dict[str, list[list[Interval]]]:
-    """For each target and record, each of its values with its interval."""
+    """For each target and record, each of its values with its interval, all within what can be measured."""
+    estimates = version.study.scale.bounded(estimates)
     lows, highs = intervals.limits(version.metadata.intervals, estimates, version.study.scale)
     return {
         target: [

@@ -1,65 +1,39 @@
-"""Whether a challenger replaces the champion. Validation patients decide; test patients never do."""
+"""Whether a challenger replaces the champion.
+
+One half of the validation patients chooses the challenger, and the other half tests it. Test patients do neither.
+"""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.files import StoredFile
-from arcuate.assets.core.site import Site
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Built, Table
 from arcuate.assets.core.study import Study
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
-from arcuate.assets.registry import ledger, samples, versions
+from arcuate.assets.registry import hearing, ledger, samples, standing, versions
 from arcuate.assets.registry.ledger import Verdict
 from arcuate.assets.registry.versions import Version
-from arcuate.ml.stats import statistics
+from arcuate.ml.stats import intervals
 from arcuate.ml.stats.estimates import headline_errors
-
-MIN_PATIENTS = 2
-DRAWS = 2000
 
 
 def promote(snapshot: SiteSnapshot, study: Study, tables: Mapping[str, Table]) -> Built:
     """Give the best current version its hearing, prune the old ones, and list every decision so far."""
-    site, listed = snapshot.site, tables[study.table_name("models")].read().to_pylist()
+    site, listed = snapshot.site, tables[study.table_name("models")].read()["model_version"].to_pylist()
     if listed:
-        challenger = versions.at(site, study, min(listed, key=lambda row: row["validation_mae"])["model_version"])
         _require_whole(ledger.champion(site, study))
-        _return_to_task(site, challenger)
-        # A version gets one hearing, so that a rollback or a choice by hand stands until there is a new one.
-        if challenger.id not in [decision.challenger for decision in ledger.read(site, study).decisions]:
-            ledger.record(site, challenger, _decide(snapshot, challenger, ledger.champion(site, study), tables))
-        ledger.prune(site, study, [row["model_version"] for row in listed], snapshot.settings.promotion.keep_versions)
+        Contest(snapshot, study, tables).hold([versions.at(site, study, name) for name in listed])
+        ledger.prune(site, study, listed, snapshot.settings.promotion.keep_versions)
     if not (champion := ledger.champion(site, study)):
         return Built([])
     return Built(
         [decision.model_dump() for decision in ledger.read(site, study).decisions],
         facts={"champion": champion.id},
         attachments=[StoredFile.of(site.root, ledger.file_of(site, study)), *champion.stored_files(site)],
-    )
-
-
-def compare(
-    challenger_errors: np.ndarray, champion_errors: np.ndarray, patients: np.ndarray, margin_fraction: float
-) -> Verdict:
-    """A paired, patient-clustered test that the challenger is no worse."""
-    everyone = np.ones(len(patients), bool)
-    new, old = statistics.Bootstrap(patients, DRAWS).means(everyone, challenger_errors, champion_errors)
-    difference, margin = statistics.estimate(new - old, len(set(patients))), margin_fraction * old[0]
-    promoted = bool(difference.high < margin)
-    return Verdict(
-        promoted=promoted,
-        reason="no worse than the champion" if promoted else "not shown to be no worse",
-        challenger_mae=new[0],
-        champion_mae=old[0],
-        difference=difference.value,
-        ci_low=difference.low,
-        ci_high=difference.high,
-        margin=margin,
-        n_patients=len(set(patients)),
     )
 
 
@@ -76,36 +50,87 @@ def _is_outranked(challenger: Version, champion: Version) -> bool:
     return challenger.is_quick and not champion.is_quick
 
 
-def _decide(
-    snapshot: SiteSnapshot, challenger: Version, champion: Version | None, tables: Mapping[str, Table]
-) -> Verdict:
-    if champion is None:
-        return Verdict(promoted=True, reason="the first model")
-    if _is_outranked(challenger, champion):
-        return Verdict(promoted=False, reason="a quick model never replaces one from another profile")
-    if challenger.metadata.task != champion.metadata.task:
-        return Verdict(promoted=True, reason="the settings now ask for another input or target")
-    study, same_as = challenger.study, IdentityResolver.of(snapshot).merged_keys()
+@dataclass
+class Contest:
+    """One study's current versions against its champions."""
 
-    def is_fair(rows: pa.Table) -> np.ndarray:
-        return samples.in_split("validation")(rows) & ~champion.has_seen(rows, same_as, splits=("train",))
+    snapshot: SiteSnapshot
+    study: Study
+    tables: Mapping[str, Table]
 
-    sample = study.load_sample(snapshot.site, tables, is_fair)
-    if len(set(sample.patients)) < MIN_PATIENTS:
-        return Verdict(promoted=False, reason="too few validation patients that the champion was not fitted on")
-    new, old = (
-        headline_errors(study.estimate(version.net(), sample), sample.observed()) for version in (challenger, champion)
-    )
-    return compare(new, old, sample.patients, snapshot.settings.promotion.margin_fraction)
+    def hold(self, current: list[Version]) -> None:
+        """Record whatever decisions are due."""
+        site, challenger = self.snapshot.site, self._choose(current)
+        self._return_to_task(challenger)
+        champion = ledger.champion(site, self.study)
+        if champion is None:
+            ledger.record(site, challenger, Verdict(promoted=True, reason="the first model"))
+        elif champion not in current and (why := standing.why_barred(self.snapshot, champion)):
+            ledger.record(site, challenger, Verdict(promoted=True, reason=f"the champion was {why}"))
+        # A version gets one hearing, so that a rollback or a choice by hand stands until there is a new one.
+        elif challenger.id not in [decision.challenger for decision in ledger.read(site, self.study).decisions]:
+            self._hear(challenger, champion)
 
+    def _choose(self, current: list[Version]) -> Version:
+        """The one with the least error, passing over any that fails a stage which the paper's model serves."""
+        ranked = sorted(current, key=lambda version: version.metadata.validation_mae)
+        models = [version.metadata.model for version in ranked]
+        if self.study.paper_model not in models[1:]:
+            return ranked[0]
+        *ahead, reference = ranked[: models.index(self.study.paper_model) + 1]
+        evidence = self._evidence("choose", [*ahead, reference])
+        return next((version for version in ahead if not evidence.worse_stage(version.id, reference.id)), reference)
 
-def _return_to_task(site: Site, challenger: Version) -> None:
-    """When the settings go back to an earlier input or target, so does the title to its last holder."""
-    study, task = challenger.study, challenger.metadata.task
-    record, champion = ledger.read(site, study), ledger.champion(site, study)
-    if champion is None or champion.metadata.task == task or record.decisions[-1].is_manual:
-        return
-    holders = (versions.at(site, study, name) for name in reversed(record.champion_history))
-    earlier = next((holder for holder in holders if holder.is_whole() and holder.metadata.task == task), None)
-    if earlier and not _is_outranked(earlier, champion):
-        ledger.record(site, earlier, Verdict(promoted=True, reason="the settings went back to its input or target"))
+    def _hear(self, challenger: Version, champion: Version) -> None:
+        site, yardstick = self.snapshot.site, None
+        if _is_outranked(challenger, champion):
+            verdict = Verdict(promoted=False, reason="a quick model never replaces one from another profile")
+        elif challenger.metadata.task != champion.metadata.task:
+            verdict = Verdict(promoted=True, reason="the settings now ask for another input or target")
+        else:
+            rivals = [*(past for past in self._past_champions(challenger) if past != champion), champion]
+            evidence, names = self._evidence("check", [challenger, *rivals]), [rival.id for rival in rivals]
+            verdict = hearing.hear(evidence, challenger.id, names)
+            names += [challenger.id] if verdict.promoted else []
+            yardstick = hearing.next_yardstick(evidence, names, ledger.read(site, self.study).yardstick)
+        ledger.record(site, challenger, verdict, yardstick=yardstick)
+
+    def _past_champions(self, challenger: Version) -> list[Version]:
+        """Those that are kept, are for the same task, and may still be used. The latest comes last."""
+        names = ledger.read(self.snapshot.site, self.study).champion_history
+        held = [versions.at(self.snapshot.site, self.study, name) for name in dict.fromkeys(reversed(names))]
+        return [
+            version
+            for version in reversed(held)
+            if version.is_whole()
+            and version.metadata.task == challenger.metadata.task
+            and not standing.bars(self.snapshot, version)
+        ]
+
+    def _evidence(self, part: str, judged: list[Version]) -> hearing.Evidence:
+        study, same_as = self.study, IdentityResolver.of(self.snapshot).merged_keys()
+        sample = study.load_sample(self.snapshot.site, self.tables, samples.in_validation_part(part))
+        observed = sample.observed()
+
+        def errors_of(version: Version) -> np.ndarray:
+            errors = headline_errors(study.estimate(version.net(), sample), observed)
+            return np.where(version.has_seen(sample.rows, same_as, splits=("train",)), np.nan, errors)
+
+        return hearing.Evidence(
+            patients=sample.patients,
+            stages=intervals.predicted_stage(observed, study.scale.bounds_for(observed), study.scale),
+            errors={version.id: errors_of(version) for version in judged},
+            margin_fraction=self.snapshot.settings.promotion.margin_fraction,
+        )
+
+    def _return_to_task(self, challenger: Version) -> None:
+        """When the settings go back to an earlier input or target, so does the title to its last holder."""
+        site = self.snapshot.site
+        record, champion = ledger.read(site, self.study), ledger.champion(site, self.study)
+        if champion is None or champion.metadata.task == challenger.metadata.task or record.decisions[-1].is_manual:
+            return
+        for earlier in self._past_champions(challenger)[-1:]:
+            if not _is_outranked(earlier, champion):
+                ledger.record(
+                    site, earlier, Verdict(promoted=True, reason="the settings went back to its input or target")
+                )

@@ -48,3 +48,18 @@ class Sample(ABC):
 def in_split(split: str) -> Callable[[pa.Table], np.ndarray]:
     """For `Study.load_sample` to choose one split by."""
     return lambda rows: np.asarray(pc.equal(rows["split"], split), bool)
+
+
+def in_validation_part(part: str) -> Callable[[pa.Table], np.ndarray]:
+    """The same for one half of the validation patients: "choose" or "check"."""
+
+    def choose(rows: pa.Table) -> np.ndarray:
+        is_validation = in_split("validation")(rows)
+        is_check = np.asarray(pc.equal(rows["validation_part"], "check").fill_null(False), bool)
+        if is_validation.any() and len(set(is_check[is_validation])) == 1:
+            # A tiny site's patients may all fall in one half. The first of them then makes up the other.
+            first = rows["patient_key"][int(is_validation.argmax())]
+            is_check = is_check ^ np.asarray(pc.equal(rows["patient_key"], first), bool)
+        return is_validation & (is_check if part == "check" else ~is_check)
+
+    return choose

@@ -19,7 +19,7 @@ MODELS = (
     MODEL,
     VERSION,
     PROFILE,
-    Column("validation_mae", NUMBER, "Headline MAE on validation patients, in dB or µm"),
+    Column("validation_mae", NUMBER, "Headline MAE on the choose half of the validation patients, in dB or µm"),
     Column("parameters", WHOLE, "Learned weights"),
     Column("train_patients", WHOLE, "Patients that it was fitted on"),
 )
@@ -42,13 +42,16 @@ PROMOTIONS = (
     Column("promoted", FLAG, "Whether the challenger became the champion"),
     Column("reason", TEXT, "Why"),
     Column("is_manual", FLAG, "Whether a person decided"),
-    Column("challenger_mae", NUMBER, "On validation patients that neither was fitted on"),
+    Column("challenger_mae", NUMBER, "On the validation patients of the check half that neither was trained on"),
     Column("champion_mae", NUMBER, "On the same patients"),
     Column("difference", NUMBER, "The challenger's MAE less the champion's"),
     Column("ci_low", NUMBER, "Its 95% patient-clustered interval"),
     Column("ci_high", NUMBER, "The bound that must be under the margin"),
     Column("margin", NUMBER, "margin_fraction times the champion's MAE"),
     Column("n_patients", WHOLE, "Patients compared"),
+    Column("best_champion", TEXT, "Of the present and past champions, the best on those patients"),
+    Column("best_ci_high", NUMBER, "The upper bound of the difference from that one"),
+    Column("best_margin", NUMBER, "The margin that it must be under"),
 )
 DRIFT = (
     VERSION.but(about="The champion"),
@@ -77,3 +80,8 @@ def drift(study: Study) -> TableSpec:
     check = CheckSpec("no_drift", "New inputs still look like the champion's training data.", blocking=False)
     description = "New inputs against the champion's training data."
     return TableSpec(study.table_name("drift"), description, DRIFT, checks=(check,), is_summary=True)
+
+
+def barred(study: Study) -> TableSpec:
+    description = "The versions that may not be the champion, for what they were fitted on."
+    return TableSpec(study.table_name("barred"), description, (VERSION, Column("reason", TEXT, "Why")), is_summary=True)

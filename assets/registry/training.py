@@ -17,9 +17,9 @@ import xxhash
 from arcuate.assets.core import own_models
 from arcuate.assets.core.errors import log
 from arcuate.assets.core.files import StoredFile, fingerprint, keep_only, remove
-from arcuate.assets.core.schema import SPLITS
+from arcuate.assets.core.schema import SPLITS, VALIDATION_PARTS
 from arcuate.assets.core.snapshot import SiteSnapshot
-from arcuate.assets.core.store import Built, Table
+from arcuate.assets.core.store import Built, Table, with_columns
 from arcuate.assets.core.study import Study
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.registry import ledger, samples, versions
@@ -45,7 +45,8 @@ class Training:
 
     study: Study
     train: Sample
-    validation: Sample
+    validation: Sample  # the half of that split which stops the training and makes its choices
+    calibration: Sample  # the other half, which training never sees
     profile: str
     task: dict[str, Any]
     plan: dict[str, Any]
@@ -107,17 +108,19 @@ def skip_reason(snapshot: SiteSnapshot, study: Study, pairs: Table) -> str:
 
 
 def _prepare(snapshot: SiteSnapshot, study: Study, tables: Mapping[str, Table]) -> Training:
-    train, validation = (
-        study.load_sample(snapshot.site, tables, samples.in_split(split)) for split in ("train", "validation")
-    )
+    parts = (samples.in_split("train"), *map(samples.in_validation_part, VALIDATION_PARTS))
+    train, validation, calibration = (study.load_sample(snapshot.site, tables, part) for part in parts)
     # It holds no test patient and no pseudonym: only which pairs share a patient.
     arrays = [
-        values for sample in (train, validation) for values in (*sample.content(), statistics.numbered(sample.patients))
+        values
+        for sample in (train, validation, calibration)
+        for values in (*sample.content(), statistics.numbered(sample.patients))
     ]
     return Training(
         study=study,
         train=train,
         validation=validation,
+        calibration=calibration,
         profile=snapshot.settings.profile,
         task=study.task(snapshot.settings, tables[study.pairs.name].read_narrow()),
         plan=asdict(study.plan(snapshot.settings)),
@@ -148,7 +151,13 @@ def _train(snapshot: SiteSnapshot, training: Training, missing: dict[str, Versio
 
 def _fitted_on(snapshot: SiteSnapshot, training: Training) -> pa.Table:
     """The pairs' patients under every key that they have, so that undoing a merge hides none of them."""
-    rows = pa.concat_tables([training.train.rows, training.validation.rows]).select(["patient_key", "split", "content"])
+    pairs = pa.concat_tables([training.train.rows, training.validation.rows, training.calibration.rows])
+    days = [pairs[name] for name in training.study.pair_dates]
+    rows = with_columns(
+        pairs.select(["patient_key", "split", "content"]),
+        first_date=pc.min_element_wise(*days),
+        last_date=pc.max_element_wise(*days),
+    )
     splits = dict(zip(rows["patient_key"].to_pylist(), rows["split"].to_pylist(), strict=True))
     merged = IdentityResolver.of(snapshot).merged_keys()
     others = [{"patient_key": key, "split": splits[person]} for key, person in merged.items() if person in splits]
@@ -158,8 +167,11 @@ def _fitted_on(snapshot: SiteSnapshot, training: Training) -> pa.Table:
 def _metadata(
     snapshot: SiteSnapshot, training: Training, model: str, fitted: "Fitted", inputs: dict[str, Any]
 ) -> ModelMetadata:
-    study, train, validation = training.study, training.train, training.validation
-    predicted, observed = study.estimate(fitted.net, validation), validation.observed()
+    study, train, validation, calibration = training.study, training.train, training.validation, training.calibration
+    chosen_on, unseen = (
+        intervals.Scored(study.estimate(fitted.net, sample), sample.observed(), sample.patients)
+        for sample in (validation, calibration)
+    )
     return ModelMetadata(
         study=study.name,
         model=own_models.name_of(model),
@@ -174,8 +186,10 @@ def _metadata(
         libraries={name: importlib.metadata.version(name) for name in LIBRARIES},
         architecture=fitted.architecture,
         parameters=sum(values.numel() for values in fitted.net.parameters() if values.requires_grad),
-        pairs=SplitCounts(train=len(train), validation=len(validation)),
-        patients=SplitCounts(train=len(set(train.patients)), validation=len(set(validation.patients))),
+        pairs=SplitCounts(train=len(train), validation=len(validation) + len(calibration)),
+        patients=SplitCounts(
+            train=len(set(train.patients)), validation=len({*validation.patients, *calibration.patients})
+        ),
         runs=[
             TrainingRun(
                 variant=job.variant,
@@ -187,8 +201,8 @@ def _metadata(
             for job, state in fitted.runs
         ],
         choices=fitted.choices,
-        validation_mae=float(headline_errors(predicted, observed).mean()),
-        intervals=intervals.calibrate(predicted, observed, validation.patients, study.scale),
+        validation_mae=float(headline_errors(chosen_on.predicted, chosen_on.observed).mean()),
+        intervals=intervals.calibrate(chosen_on, unseen, study.scale),
         novelty=inputs,
     )
 

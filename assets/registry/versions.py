@@ -113,7 +113,10 @@ class Version:
 
     @cached_property
     def fitted_on(self) -> pa.Table:
-        """The `patient_key`, `split` and `content` of the pairs that trained and validated it."""
+        """The pairs that trained and validated it.
+
+        Each has its `patient_key`, `split` and `content`, and from format 2 its tests' `first_date` and `last_date`.
+        """
         return pq.ParquetFile(self._verified(PATIENTS)).read()
 
     def has_seen(

@@ -25,6 +25,9 @@ NORMALS = np.stack([_GRID["normal_intercept_db"], _GRID["normal_slope_db_per_yea
 MD_WEIGHTS = TD_SD_DB**-2 / (TD_SD_DB**-2).sum()
 SUPERIOR = Y_DEG > 0  # the upper half
 BELOW_ZERO_DB = -2.0  # what "<0" stands for: even the brightest light went unseen
+# What a perimeter reports: from a blind point at the centre of a young eye, to about 40 dB at an ordinary one.
+TD_RANGE_DB = (-37.0, 10.0)
+MD_RANGE_DB = (-35.0, 5.0)
 GENERAL_HEIGHT_RANK = 7  # the seventh best point stands for the field's overall level
 
 # Each part of the field, and the disc sector that serves it.

@@ -100,7 +100,7 @@ class TunedNet(PhotoNet):
 
     def __init__(self, extractors: list[RegionFeatures], outputs: int, image_px: int) -> None:
         super().__init__(outputs, image_px)
-        self.extractors = nn.ModuleList(extractors)
+        self.extractors: Any = nn.ModuleList(extractors)
         self.kernel_weights = torch.cat([extractor.kernel_weights() for extractor in extractors]) / len(extractors)
         features = len(self.kernel_weights)
         self.register_buffer("feature_mean", torch.zeros(features))
@@ -112,14 +112,23 @@ class TunedNet(PhotoNet):
         images = super().images(views, is_left)
         return torch.where(is_left[:, None, None, None], images.flip(3), images)
 
-    def features(self, images: Tensor) -> Tensor:
-        """The region features, once each colour of each image has a mean of 0 and a spread of 1."""
+    def feature_maps(self, images: Tensor) -> list[list[Tensor]]:
+        """Each backbone's middle layers, once each colour of each image has a mean of 0 and a spread of 1."""
         centred = images - images.mean((2, 3), keepdim=True)
         colour_sd = centred.square().mean((2, 3), keepdim=True).sqrt()
         standard = centred / (colour_sd + MIN_COLOUR_SD)
-        return torch.cat([extractor(standard) for extractor in self.extractors], dim=1)
+        return [extractor.feature_maps(standard) for extractor in self.extractors]
+
+    def by_region(self, feature_maps: list[list[Tensor]]) -> Tensor:
+        return torch.cat([one.by_region(maps) for one, maps in zip(self.extractors, feature_maps, strict=True)], dim=1)
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.by_region(self.feature_maps(images))
+
+    def from_features(self, features: Tensor) -> Tensor:
+        """The scores. The head always runs in float32."""
+        with torch.autocast(features.device.type, enabled=False):
+            return self.head((features - self.feature_mean) * self.feature_scale)
 
     def scores(self, images: Tensor) -> Tensor:
-        features = self.features(images)
-        with torch.autocast(images.device.type, enabled=False):
-            return self.head((features - self.feature_mean) * self.feature_scale)
+        return self.from_features(self.features(images))

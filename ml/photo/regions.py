@@ -46,10 +46,10 @@ class RegionFeatures(nn.Module):
         self.channels: list[int] = self.backbone.feature_info.channels()
         self.eval()  # or the blank image, which only shows each map's size, would enter the normalisation statistics
         with torch.no_grad():
-            for layer, feature_map in enumerate(self._feature_maps(torch.zeros(1, 3, image_px, image_px))):
+            for layer, feature_map in enumerate(self.feature_maps(torch.zeros(1, 3, image_px, image_px))):
                 self.register_buffer(f"regions_{layer}", _region_shares(feature_map.shape[-1]), persistent=False)
 
-    def _feature_maps(self, images: Tensor) -> list[Tensor]:
+    def feature_maps(self, images: Tensor) -> list[Tensor]:
         """Each layer's map with its channels first, which is not how every backbone gives them."""
         images = backbones.resized(images, self.input_px).contiguous(memory_format=torch.channels_last)
         return [
@@ -57,10 +57,9 @@ class RegionFeatures(nn.Module):
             for feature_map, channels in zip(self.backbone(images), self.channels, strict=True)
         ]
 
-    def forward(self, images: Tensor) -> Tensor:
-        feature_maps = self._feature_maps(images)
+    def by_region(self, feature_maps: list[Tensor]) -> Tensor:
         features = []
-        with torch.autocast(images.device.type, enabled=False):
+        with torch.autocast(feature_maps[0].device.type, enabled=False):
             for layer, feature_map in enumerate(feature_maps):
                 by_place = feature_map.flatten(2).transpose(1, 2).float()
                 by_region = self.get_buffer(f"regions_{layer}") @ by_place

@@ -7,6 +7,11 @@ import numpy as np
 Estimates = dict[str, np.ndarray]
 
 
+def is_finite(estimates: Estimates) -> np.ndarray:
+    """Which rows have a number for everything."""
+    return np.all([np.isfinite(values).all(1) for values in estimates.values()], axis=0)
+
+
 def headline_errors(predicted: Estimates, observed: Estimates) -> np.ndarray:
     """Each pair's mean absolute error on the headline target."""
     target = next(iter(observed))

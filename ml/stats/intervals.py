@@ -1,7 +1,8 @@
 """90% prediction intervals by split conformal calibration, within each predicted stage."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,18 @@ class Scale:
 
     stage_target: str  # the estimate that tells the stage
     stage_bounds: tuple[float, ...] | None  # None for thirds of the validation estimates
-    lowest: float
+    ranges: Mapping[str, tuple[float, float]]  # what can be measured of each target
+
+    def bounds_for(self, values: Estimates) -> list[float]:
+        """Where the stages part."""
+        return [float(bound) for bound in self.stage_bounds or np.quantile(values[self.stage_target], [2 / 3, 1 / 3])]
+
+    def bounded(self, estimates: Estimates) -> Estimates:
+        return {target: np.clip(values, *self.ranges[target]) for target, values in estimates.items()}
+
+    def is_beyond(self, estimates: Estimates) -> np.ndarray:
+        """Which rows have a value that `bounded` would change."""
+        return np.any([(values != estimates[target]).any(1) for target, values in self.bounded(estimates).items()], 0)
 
 
 def predicted_stage(predicted: Estimates, bounds: list[float], scale: Scale) -> np.ndarray:
@@ -37,26 +49,46 @@ def _typical_error(predicted: np.ndarray, errors: np.ndarray) -> tuple[np.ndarra
     return knots, np.maximum(isotonic_regression(sizes, increasing=False).x, 1e-6)
 
 
-def calibrate(predicted: Estimates, observed: Estimates, patients: np.ndarray, scale: Scale) -> dict[str, Any]:
-    """From pairs that the model was not fitted on."""
-    bounds = scale.stage_bounds or np.quantile(predicted[scale.stage_target], [2 / 3, 1 / 3])
-    stages = predicted_stage(predicted, list(bounds), scale)
+class Scored(NamedTuple):
+    """A model's estimates for some pairs, with what was measured."""
+
+    predicted: Estimates
+    observed: Estimates
+    patients: np.ndarray
+
+
+def calibrate(chosen_on: Scored, unseen: Scored, scale: Scale) -> dict[str, Any]:
+    """The intervals take their shape from patients who helped to choose the model, and their width from unseen ones."""
+    bounds = scale.bounds_for(chosen_on.predicted)
+    stages = predicted_stage(unseen.predicted, bounds, scale)
     targets = {}
-    for target, values in predicted.items():
-        errors = observed[target] - values
-        knots, sizes = _typical_error(values, errors)
-        scores = errors / np.interp(values, knots, sizes)
+    for target, values in unseen.predicted.items():
+        errors = chosen_on.observed[target] - chosen_on.predicted[target]
+        knots, sizes = _typical_error(chosen_on.predicted[target], errors)
+        scores = (unseen.observed[target] - values) / np.interp(values, knots, sizes)
         limits = []
         for stage in range(len(grid.STAGES)):
             rows = stages == stage
-            if len(set(patients[rows])) < MIN_PATIENTS_A_STAGE:
+            if len(set(unseen.patients[rows])) < MIN_PATIENTS_A_STAGE:
                 rows = np.ones_like(rows)
-            # The conformal allowance for a finite sample, counted in patients since their pairs are alike.
-            tail = max(1 - COVERAGE * (1 + 1 / len(set(patients[rows]))), 0) / 2
-            low, high = np.quantile(scores[rows], [tail, 1 - tail])
-            limits.append([min(float(low), 0), max(float(high), 0)])
+            limits.append(_score_limits(scores[rows], unseen.patients[rows]))
         targets[target] = {"knots": knots.tolist(), "sizes": sizes.tolist(), "limits": limits}
-    return {"bounds": [float(bound) for bound in bounds], "targets": targets}
+    return {"bounds": bounds, "targets": targets}
+
+
+def _score_limits(scores: np.ndarray, owners: np.ndarray) -> list[float]:
+    """The allowance for a finite sample is counted in patients, since their pairs are alike."""
+    from scipy.special import stdtrit
+
+    pairs = np.unique(owners, return_counts=True)[1]
+    patients = pairs.sum() ** 2 / np.square(pairs).sum()  # Kish's effective number: lower if a few have most pairs
+    tail = max(1 - COVERAGE * (1 + 1 / patients), 0) / 2
+    low = min(np.quantile(scores, tail, method="lower"), 0)
+    high = max(np.quantile(scores, 1 - tail, method="higher"), 0)
+    if patients < MIN_PATIENTS_A_STAGE:  # even the range of so few covers too little, so Student's t widens it
+        reach = stdtrit(patients, (1 + COVERAGE) / 2) * np.sqrt(np.mean(scores**2))
+        low, high = min(low, -reach), max(high, reach)
+    return [float(low), float(high)]
 
 
 def limits(calibration: dict[str, Any], predicted: Estimates, scale: Scale) -> tuple[Estimates, Estimates]:
@@ -67,6 +99,6 @@ def limits(calibration: dict[str, Any], predicted: Estimates, scale: Scale) -> t
         fitted = calibration["targets"][target]
         size = np.interp(values, fitted["knots"], fitted["sizes"])
         low, high = np.array(fitted["limits"])[stages].T[..., None]
-        lows[target] = np.minimum(np.maximum(values + low * size, scale.lowest), values)
+        lows[target] = values + low * size
         highs[target] = values + high * size
-    return lows, highs
+    return scale.bounded(lows), scale.bounded(highs)

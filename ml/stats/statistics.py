@@ -1,30 +1,35 @@
-"""Statistics on clustered data. A patient's eyes and visits are alike, so patients are what is resampled."""
+"""Statistics on clustered data. A patient's eyes and visits are alike, so patients are the units of every interval.
 
-import warnings
+Each value weighs rows equally. docs/statistics.md has the methods, and how often the intervals cover.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-SPECIFICITY = 0.95
-INTERVAL_TAIL = 0.025  # on each side of a 95% interval
-MIN_VARIANCE = 1e-10  # under this, a variance is only rounding error
-ROUNDING = 1e-12
-ROC_DRAWS_AT_A_TIME = 200  # bounds the memory
+from arcuate.ml.stats import margins, moments, shares
+from arcuate.ml.stats.margins import Allowance, Margins, Resampling
+from arcuate.ml.stats.roc import Curve
+
+MIN_PATIENTS = 11  # the fewest that get an interval or a p-value; for a ROC curve, in each class
+GEE_RESAMPLING = Resampling(draws=2000, seed=0)
+
+# Set by simulation, so that skewed data are covered too. Run benchmarks/coverage.py after changing one.
+MEAN_ALLOWANCE = Allowance(below=14, above=14)
+POSITIVE_MEAN_ALLOWANCE = Allowance(above=20)
+CORRELATION_ALLOWANCE = Allowance(below=4, above=4, heavy_tails=2)
+EXPLAINED_ALLOWANCE = Allowance(below=14, above=14, heavy_tails=3)
+SLOPE_ALLOWANCE = Allowance(heavy_tails=1)
 
 
 class Estimate(NamedTuple):
-    """A value and its 95% interval, whose limits are NaN where the data cannot give them."""
+    """A value, its 95% interval and its two-sided p against 0. What the data cannot give is NaN."""
 
     value: float
     low: float
     high: float
-
-
-class _Moments(NamedTuple):
-    x_variance: np.ndarray
-    y_variance: np.ndarray
-    covariance: np.ndarray
+    p: float = np.nan
 
 
 def numbered(labels: np.ndarray) -> np.ndarray:
@@ -37,111 +42,137 @@ def numbered(labels: np.ndarray) -> np.ndarray:
     return rank_of_first_row[sorted_numbers]
 
 
-class Bootstrap:
-    """Resamples of patients, drawn once and shared by every statistic, so that two models can be compared in pairs.
+class Clustered:
+    """Estimates from rows that belong to patients.
 
     `patients` gives each row's patient, and each method's `rows` is a mask that chooses among those rows.
-    Each statistic comes as an array: its value on the data, then its value on every resample.
+    `draws` is the number of bootstrap resamples.
     """
 
     def __init__(self, patients: np.ndarray, draws: int, seed: int = 0) -> None:
         self.patients = numbered(patients)
-        count = int(self.patients.max(initial=0)) + 1
-        rng = np.random.default_rng(seed)
-        # How often each patient (column) is in each resample (row). The first row is the data itself.
-        self.weights = np.ones((draws + 1, count))
-        for resample in self.weights[1:]:
-            resample[:] = np.bincount(rng.integers(count, size=count), minlength=count)
+        self._resampling = Resampling(draws, seed)
 
     def count(self, rows: np.ndarray) -> int:
         """How many patients the chosen rows have."""
         return int(np.count_nonzero(np.bincount(self.patients[rows])))
 
-    def means(self, rows: np.ndarray, *values: np.ndarray) -> np.ndarray:
-        """The mean of each of `values` over the chosen rows."""
-        sums_by_patient = [
-            np.bincount(self.patients[rows], weights=column[rows], minlength=self.weights.shape[1])
-            for column in (np.ones(len(rows)), *values)
-        ]
-        totals = np.array(sums_by_patient) @ self.weights.T
-        row_counts = totals[0]
-        with np.errstate(invalid="ignore"):
-            return totals[1:] / row_counts
+    def mean(self, rows: np.ndarray, values: np.ndarray) -> Estimate:
+        """Of values of any sign, such as a bias or a paired difference; with p."""
+        return _tested(*self._mean(rows, values, MEAN_ALLOWANCE))
 
-    def _moments(self, rows: np.ndarray, x: np.ndarray, y: np.ndarray) -> _Moments:
-        x = _centred(x, rows)
-        y = _centred(y, rows)
-        mean_x, mean_y, mean_xx, mean_yy, mean_xy = self.means(rows, x, y, x * x, y * y, x * y)
-        return _Moments(
-            x_variance=_nan_if_none(mean_xx - mean_x**2),
-            y_variance=_nan_if_none(mean_yy - mean_y**2),
-            covariance=mean_xy - mean_x * mean_y,
-        )
+    def positive_mean(self, rows: np.ndarray, values: np.ndarray) -> Estimate:
+        """Of values that are never negative and have a long upper tail, such as absolute errors."""
+        value, margin = self._mean(rows, values, POSITIVE_MEAN_ALLOWANCE)
+        return Estimate(value, float(np.maximum(value - margin.below, 0)), value + margin.above)
 
-    def correlation(self, rows: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Pearson's r."""
-        moments = self._moments(rows, x, y)
-        return moments.covariance / np.sqrt(moments.x_variance * moments.y_variance)
+    def share(self, rows: np.ndarray, values: np.ndarray) -> Estimate:
+        """The mean of values that lie between 0 and 1."""
+        chosen = values[rows].astype(float)
+        value = float(chosen.mean()) if len(chosen) else np.nan
+        if self.count(rows) < MIN_PATIENTS or np.isnan(value):
+            return _alone(value)
+        return Estimate(value, *shares.limits(self.patients[rows], chosen, self._resampling))
 
-    def explained(self, rows: np.ndarray, predicted: np.ndarray, observed: np.ndarray) -> np.ndarray:
-        """R², the share of the observed variance that the predictions explain: 1 - SSE/SST."""
-        (mean_squared_error,) = self.means(rows, (predicted - observed) ** 2)
-        return 1 - mean_squared_error / self._moments(rows, x=predicted, y=observed).y_variance
+    def correlation(self, rows: np.ndarray, x: np.ndarray, y: np.ndarray) -> Estimate:
+        """Pearson's r. Its interval is made on the scale of Fisher's z."""
+        if not (moments.varies(x[rows]) and moments.varies(y[rows])):
+            return _alone(np.nan)
+        x, y = moments.centred(x[rows]), moments.centred(y[rows])
+        r = float(np.clip(x @ y / np.sqrt((x @ x) * (y @ y)), -1, 1))
+        sums = margins.sums_by_patient(self.patients[rows], x, y, x * x, y * y, x * y)
+        margin = _margins(moments.fisher_z, sums, self._resampling, CORRELATION_ALLOWANCE)
+        z = moments.fisher_z(*sums.sum(axis=1))
+        low, high = np.tanh([z - margin.below, z + margin.above])
+        return Estimate(r, float(np.minimum(low, r)), float(np.maximum(high, r)))  # rounding must not leave r outside
 
-    def roc(self, rows: np.ndarray, scores: np.ndarray, is_case: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The area under the curve, and the sensitivity at 95% specificity. A higher score means a case."""
-        highest_first = np.flatnonzero(rows)[np.argsort(-scores[rows], kind="stable")]
-        step_ends = np.flatnonzero(np.diff(scores[highest_first], append=np.inf))  # tied scores make one step
-        is_case = is_case[highest_first]
-        areas = []
-        sensitivities = []
-        for weights in np.array_split(self.weights, len(self.weights) // ROC_DRAWS_AT_A_TIME + 1):
-            row_weights = weights[:, self.patients[highest_first]]
-            hit_rates = _cumulative_shares(np.where(is_case, row_weights, 0), step_ends)
-            alarm_rates = _cumulative_shares(np.where(is_case, 0, row_weights), step_ends)
-            area = np.trapezoid(hit_rates, alarm_rates)
-            is_specific = alarm_rates <= 1 - SPECIFICITY + ROUNDING
-            sensitivity = np.where(is_specific, hit_rates, 0).max(1)
-            areas.append(area)
-            sensitivities.append(np.where(np.isnan(area), np.nan, sensitivity))
-        return np.concatenate(areas), np.concatenate(sensitivities)
+    def squared_correlation(self, rows: np.ndarray, x: np.ndarray, y: np.ndarray) -> Estimate:
+        """r², whose interval holds the square of every r in r's."""
+        r = self.correlation(rows, x, y)
+        low, high = sorted([r.low**2, r.high**2])
+        return Estimate(r.value**2, 0.0 if r.low < 0 < r.high else low, high)
+
+    def explained(self, rows: np.ndarray, predicted: np.ndarray, observed: np.ndarray) -> Estimate:
+        """R², the share of the observed variance that is explained: 1 - SSE/SST. Its interval is of log(SSE/SST)."""
+        if not moments.varies(observed[rows]):
+            return _alone(np.nan)
+        squared_errors = (predicted[rows].astype(float) - observed[rows]) ** 2
+        y = moments.centred(observed[rows])
+        unexplained = float(squared_errors.sum() / (y @ y))
+        sums = margins.sums_by_patient(self.patients[rows], squared_errors, y, y * y)
+        margin = _margins(moments.log_unexplained, sums, self._resampling, EXPLAINED_ALLOWANCE)
+        with np.errstate(over="ignore", invalid="ignore"):
+            most, least = unexplained * np.exp([margin.above, -margin.below])
+        if not np.isfinite(most):  # as when nearly all of the variance is one patient's
+            return _alone(1 - unexplained)
+        return Estimate(1 - unexplained, float(1 - most), float(1 - least))
+
+    def auc(self, rows: np.ndarray, scores: np.ndarray, is_case: np.ndarray) -> Estimate:
+        """The area under the ROC curve. A higher score means a case."""
+        if not (curve := self._curve(rows, scores, is_case)):
+            return _alone(np.nan)
+        return Estimate(curve.area, *curve.area_limits()) if self._has_enough(rows, is_case) else _alone(curve.area)
+
+    def sensitivity(self, rows: np.ndarray, scores: np.ndarray, is_case: np.ndarray) -> Estimate:
+        """The share of cases that are found at 95% specificity."""
+        if not (curve := self._curve(rows, scores, is_case)):
+            return _alone(np.nan)
+        if not self._has_enough(rows, is_case):
+            return _alone(curve.sensitivity)
+        return Estimate(curve.sensitivity, *curve.sensitivity_limits())
+
+    def auc_difference(
+        self, rows: np.ndarray, scores: np.ndarray, other_scores: np.ndarray, is_case: np.ndarray
+    ) -> Estimate:
+        """The AUC of `scores` less that of `other_scores`; with p."""
+        curve, other = self._curve(rows, scores, is_case), self._curve(rows, other_scores, is_case)
+        if not (curve and other):
+            return _alone(np.nan)
+        if not self._has_enough(rows, is_case):
+            return _alone(curve.area - other.area)
+        found = _tested(curve.area - other.area, curve.difference_margins(other))
+        return found._replace(low=max(found.low, -1.0), high=min(found.high, 1.0))
+
+    def _mean(self, rows: np.ndarray, values: np.ndarray, allowance: Allowance) -> tuple[float, Margins]:
+        chosen = values[rows].astype(float)
+        if not len(chosen):
+            return np.nan, margins.UNKNOWN
+        value = float(np.clip(chosen.mean(), chosen.min(), chosen.max()))  # exact where all are equal
+        sums = margins.sums_by_patient(self.patients[rows], chosen - value)
+        return value, _margins(moments.mean, sums, self._resampling, allowance)
+
+    def _curve(self, rows: np.ndarray, scores: np.ndarray, is_case: np.ndarray) -> Curve | None:
+        cases = is_case[rows].astype(bool)
+        if cases.all() or not cases.any() or np.isnan(scores[rows]).any():
+            return None
+        return Curve(self.patients[rows], scores[rows].astype(float), cases, self._resampling)
+
+    def _has_enough(self, rows: np.ndarray, is_case: np.ndarray) -> bool:
+        cases = is_case.astype(bool)
+        return min(self.count(rows & cases), self.count(rows & ~cases)) >= MIN_PATIENTS
 
 
-def _centred(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Without this, a variance would be the small difference of two large numbers."""
-    return values.astype(float) - (values[rows].mean() if rows.any() else 0)
+def _margins(
+    statistic: Callable[..., np.ndarray],
+    sums: np.ndarray,
+    resampling: Resampling,
+    allowance: Allowance,
+    weights: np.ndarray | None = None,
+) -> Margins:
+    """`weights` say how much each patient counts in the statistic, where that is not their number of rows."""
+    sizes = sums[0]
+    if len(sizes) < MIN_PATIENTS:
+        return margins.UNKNOWN
+    effective_patients = margins.effective_count(sizes if weights is None else weights)
+    return margins.from_influences(margins.jackknife(statistic, sums), effective_patients, resampling, allowance)
 
 
-def _nan_if_none(variance: np.ndarray) -> np.ndarray:
-    return np.where(variance > MIN_VARIANCE, variance, np.nan)
+def _alone(value: float) -> Estimate:
+    return Estimate(value, np.nan, np.nan)
 
 
-def _cumulative_shares(weights: np.ndarray, step_ends: np.ndarray) -> np.ndarray:
-    """For each resample: 0, then the share of its weight up to the end of each step."""
-    totals = np.pad(weights.cumsum(1)[:, step_ends], ((0, 0), (1, 0)))
-    with np.errstate(invalid="ignore"):
-        return totals / totals[:, -1:]
-
-
-def estimate(draws: np.ndarray, patients: int) -> Estimate:
-    """The value and its 95% percentile interval, widened for few patients as Student's t widens the normal's."""
-    value = float(draws[0])
-    resampled = draws[1:][np.isfinite(draws[1:])]
-    if patients < 2 or len(resampled) < len(draws) / 2 or not np.isfinite(value):
-        return Estimate(value, low=np.nan, high=np.nan)
-    t_quantile = special.stdtrit(patients - 1, INTERVAL_TAIL)
-    tail = special.ndtr(np.sqrt(patients / (patients - 1)) * t_quantile)
-    low, high = np.quantile(resampled, [tail, 1 - tail])
-    return Estimate(value, low=float(low), high=float(high))
-
-
-def p_value(differences: np.ndarray, patients: int) -> float:
-    """Two-sided, for a difference against 0, from its bootstrap standard error and Student's t."""
-    difference = differences[0]
-    standard_error = np.nanstd(differences[1:], ddof=1) * np.sqrt(patients / max(patients - 1, 1))
-    if standard_error > 0:
-        return float(2 * special.stdtr(patients - 1, -abs(difference) / standard_error))
-    return 1.0 if difference == 0 else np.nan
+def _tested(value: float, margin: Margins) -> Estimate:
+    return Estimate(value, value - margin.below, value + margin.above, margin.p_value(value))
 
 
 def naive_standard_error(errors: np.ndarray) -> float:
@@ -152,15 +183,14 @@ def naive_standard_error(errors: np.ndarray) -> float:
 def gee_p_value(outcome: np.ndarray, patients: np.ndarray, predictor: np.ndarray | None = None) -> float:
     """The p-value of the outcome's mean or, given a predictor, of its slope.
 
-    It is by generalised estimating equations (GEE): a regression whose errors are clustered by patient.
+    It is by generalised estimating equations (GEE): least squares, with errors that are clustered by patient.
     """
-    from statsmodels.genmod.generalized_estimating_equations import GEE  # slow to import, and seldom needed
-
-    if np.ptp(outcome) == 0 or (predictor is not None and np.ptp(predictor) == 0):
+    if not moments.varies(outcome) or (predictor is not None and not moments.varies(predictor)):
         return np.nan
-    columns = [np.ones(len(outcome))]
-    if predictor is not None:
-        columns.append(predictor - predictor.mean())
-    with warnings.catch_warnings(action="ignore"):
-        regression = GEE(endog=outcome.astype(float), exog=np.column_stack(columns), groups=numbered(patients))
-        return float(regression.fit().pvalues[-1])
+    if predictor is None:
+        return Clustered(patients, *GEE_RESAMPLING).mean(np.ones(len(outcome), bool), outcome).p
+    x, y = moments.centred(predictor), moments.centred(outcome)
+    sums = margins.sums_by_patient(numbered(patients), x, y, x * x, x * y)
+    leverages = sums[3]
+    margin = _margins(moments.slope, sums, GEE_RESAMPLING, SLOPE_ALLOWANCE, weights=leverages)
+    return margin.p_value(float(x @ y / (x @ x)))

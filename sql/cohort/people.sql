@@ -1,16 +1,16 @@
 -- Everyone who is tested or listed. Birth dates come from the patients feed, or from the tests if there is none.
 WITH tests AS (
-    SELECT patient_key, split, birth_date, issuer, date, age_years, set_aside FROM raw_sap
-    UNION ALL SELECT patient_key, split, birth_date, issuer, date, age_years, set_aside FROM raw_rnfl
-    UNION ALL SELECT patient_key, split, birth_date, issuer, date, age_years, set_aside FROM raw_mrw
-    UNION ALL SELECT patient_key, split, birth_date, issuer, date, age_years, set_aside FROM raw_photos
+    SELECT patient_key, split, validation_part, birth_date, issuer, date, age_years, set_aside FROM raw_sap
+    UNION ALL SELECT patient_key, split, validation_part, birth_date, issuer, date, age_years, set_aside FROM raw_rnfl
+    UNION ALL SELECT patient_key, split, validation_part, birth_date, issuer, date, age_years, set_aside FROM raw_mrw
+    UNION ALL SELECT patient_key, split, validation_part, birth_date, issuer, date, age_years, set_aside FROM raw_photos
 ),
 mentions AS (
-    SELECT patient_key, split, birth_date, issuer, sex, race, ethnicity, true AS is_listed
+    SELECT patient_key, split, validation_part, birth_date, issuer, sex, race, ethnicity, true AS is_listed
     FROM raw_patients WHERE set_aside IS NULL
     UNION ALL BY NAME
     SELECT
-        patient_key, split, true AS is_tested,
+        patient_key, split, validation_part, true AS is_tested,
         issuer AS test_issuer,
         CASE WHEN NOT $has_patients_feed THEN birth_date END AS birth_date,
         CASE WHEN age_years <= $max_age_years THEN year(date) - age_years END AS birth_year
@@ -20,6 +20,7 @@ merged AS (
     SELECT
         patient_key,
         min(split) AS split,
+        min(validation_part) AS validation_part,
         min(birth_date) AS birth_date,
         -- Ages that disagree by years betray two people under one id, as two birth dates do.
         -- A year alone is read as its last day, and agrees with any day in it.
@@ -49,3 +50,4 @@ SELECT
     is_listed OR NOT $has_patients_feed AS is_known,
     patient_key IN (SELECT patient_key FROM code_groups) AS has_other_disease
 FROM merged
+ORDER BY patient_key

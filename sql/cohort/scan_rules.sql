@@ -3,7 +3,19 @@ WITH scans AS (
     SELECT
         * REPLACE (coalesce(sector_layout, 'gmpe') AS sector_layout),  -- only the Glaucoma Module measures rim width
         t_um + ts_um + ns_um + n_um + ni_um + ti_um IS NOT NULL AS has_sectors,
-        t_um + s_um + n_um + i_um IS NOT NULL AS has_quadrants
+        t_um + s_um + n_um + i_um IS NOT NULL AS has_quadrants,
+        coalesce(
+            (t_um + ts_um + ns_um + n_um + ni_um + ti_um) / 6,
+            list_avg([t_um, ts_um, ns_um, n_um, ni_um, ti_um, s_um, i_um])
+        ) AS sector_mean_um,
+        -- A model takes the profile or the sectors, so a sound global mean beside them is not enough.
+        CASE
+            WHEN coalesce(global_um, sector_mean_um) NOT BETWEEN $least_um AND $most_um
+                THEN coalesce(global_um, sector_mean_um)
+            WHEN profile_um_mean NOT BETWEEN $least_um AND $most_um THEN profile_um_mean
+            -- This mean is not weighted by the sectors' widths, so it may lie a tenth from the global one.
+            WHEN sector_mean_um NOT BETWEEN 0.9 * $least_um AND 1.1 * $most_um THEN sector_mean_um
+        END AS implausible_um
     FROM (FROM raw_scans UNION ALL BY NAME FROM every_scan_column)
 ),
 -- A photo model has one set of outputs: the six sectors, unless more scans have only quadrants. They have one
@@ -21,6 +33,7 @@ SELECT
     patient_key, eye, date, time_s, age_years, content, set_aside, file, row, part, slot, birth_date, issuer,
     unknown_words, quality_db, diameter_mm, unsegmented_fraction, sector_layout,
     global_um, t_um, ts_um, ns_um, n_um, ni_um, ti_um, s_um, i_um,
+    implausible_um,
     by_sector,
     CASE
         WHEN gmpe_share IS NULL THEN sector_layout
@@ -38,8 +51,7 @@ SELECT
         -- Without a profile, a scan is judged on the sector means that the device gave.
         WHEN unsegmented_fraction > $max_unsegmented_fraction
             AND (profile IS NOT NULL OR NOT (has_sectors OR has_quadrants)) THEN 'unsegmented'
-        WHEN coalesce(global_um, list_avg([t_um, ts_um, ns_um, n_um, ni_um, ti_um, s_um, i_um]))
-            NOT BETWEEN $least_um AND $most_um THEN 'implausible'
+        WHEN implausible_um IS NOT NULL THEN 'implausible'
         WHEN $needs = 'profile' AND profile IS NULL THEN 'missing_values'
         WHEN $needs = 'sectors' AND NOT (has_sectors OR has_quadrants) THEN 'missing_values'
         WHEN $needs = 'targets' AND (global_um IS NULL OR NOT if(by_sector, has_sectors, has_quadrants))

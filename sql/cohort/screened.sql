@@ -74,7 +74,7 @@ aged AS (
                 - (100 * month(date) + day(date) < 100 * month(people.birth_date) + day(people.birth_date))::INT,
             CASE WHEN set_aside IS NULL THEN floor(age_years) END
         )::INT AS age_years),
-        split, is_known, has_other_disease, has_two_births
+        split, validation_part, is_known, has_other_disease, has_two_births
     FROM tests LEFT JOIN people USING (patient_key)
 )
 SELECT

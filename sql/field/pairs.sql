@@ -15,6 +15,7 @@ SELECT
     scan.patient_key,
     scan.eye,
     scan.split,
+    scan.validation_part,
     scan.date AS oct_date,
     field.date AS sap_date,
     scan.date - field.date AS gap_days,

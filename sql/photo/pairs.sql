@@ -34,6 +34,7 @@ SELECT
     photos.patient_key,
     photos.eye,
     photos.split,
+    photos.validation_part,
     photos.date AS photo_date,
     scans.date AS oct_date,
     scans.date - photos.date AS gap_days,
@@ -56,6 +57,7 @@ SELECT
     photos.record_id AS photo_id,
     scans.record_id AS oct_id,
     photos.content,
+    photos.views,
     fields.part,
     fields.slot,
     fields.age_years AS sap_age_years

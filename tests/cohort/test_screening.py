@@ -56,3 +56,12 @@ def test_a_name_that_arcuate_uses_is_refused(scans, reason):
     scans.settings(rule(reason))
     with pytest.raises(ArcuateError, match=rf"arcuate\.toml, cohort\.rules, {reason}: .* that name\. Choose another"):
         build(scans.site, until="field_rnfl")
+
+
+def test_a_sound_global_mean_does_not_excuse_an_implausible_profile_or_sectors(registry):
+    zeros = {f"rnfl_{n}": 0 for n in range(1, 769)}
+    sectors = {f"rnfl_{name}": 0 for name in ("t", "ts", "ns", "n", "ni", "ti")}
+    changes = [zeros, zeros | {"rnfl_global": 95}, sectors | {"rnfl_global": 95}, {"rnfl_global": 95}]
+    registry.patients(["p1"])
+    registry.write("rnfl", [scan_row(date=f"2020-06-1{day}", **change) for day, change in enumerate(changes)])
+    assert registry.exclusions("field_rnfl") == ["implausible"] * 3 + [None]

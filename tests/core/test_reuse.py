@@ -62,13 +62,15 @@ def test_what_is_lost_or_damaged_is_noticed_and_made_again(site, pattern, damage
     assert results(site) == before
 
 
-def test_results_that_a_cohort_run_went_without_are_published_by_the_next(site):
+def test_results_that_a_cohort_run_went_without_are_published_by_the_next(site, caplog):
     before = results(site)
     cut(site / "warehouse/tables/field_metrics.parquet")
     build(site, "cohort")
-    assert not published(site, "field_metrics")
+    assert not published(site, "field_metrics") and begin(site).last_publication.studies["field"].were_lost
+    cut(site / "warehouse/tables/field_metrics.parquet")
+    caplog.clear()
     build(site, "main")
-    assert results(site)[:3] == before[:3]
+    assert results(site)[:3] == before[:3] and "were damaged" not in caplog.text
 
 
 def test_a_lost_database_and_the_cohorts_changes_outlast_a_failing_model(site, tmp_path, monkeypatch):

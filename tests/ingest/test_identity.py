@@ -83,7 +83,7 @@ def test_an_edit_that_keeps_size_and_time_is_seen(site):
     path = site / "private/excluded.csv"
     path.write_text("patient_id,reason\n9999999,lid\n")
     assert why_stale(build(site), ["field_pairs"]) is None
-    assert "1 rows name nobody" in (site / "reports/index.html").read_text()
+    assert "some rows name nobody" in (site / "reports/index.html").read_text()
     before = path.stat()
     path.write_text("patient_id,reason\n0012345,lid\n")
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -13,7 +13,19 @@ from arcuate.assets.core.site import Site
 from arcuate.pipelines import jobs
 from arcuate.pipelines.runner import run_job
 from tests import lineage
-from tests.support import build, cli, configure, key_of, published, read_csv, scan_row, small_site, sql, write_csv
+from tests.support import (
+    build,
+    cli,
+    configure,
+    key_of,
+    published,
+    read_csv,
+    run_graph,
+    scan_row,
+    small_site,
+    sql,
+    write_csv,
+)
 
 TABLES = list(lineage.SPECS)
 LINEAR = 'models = ["linear"]\n'
@@ -105,6 +117,29 @@ def test_nothing_is_unsynced_after_a_good_run_with_one_record_excluded(tmp_path)
     with instance_of(site) as instance:
         assert unsynced(site, instance) == set()
     assert len(list((site / "reports/history").iterdir())) == 2  # one for each run
+
+
+def test_a_cohort_run_that_only_excludes_new_records_leaves_the_models_and_results_synced(trained):
+    for feed in ("sap", "rnfl", "photos"):
+        path = next(trained.glob(f"exports/{feed}/*.csv"))
+        first = read_csv(path)[0]
+        write_csv(
+            path.with_name("more.csv"), [first, first | {"patient_id": "a stranger"}][: 1 if feed != "sap" else 2]
+        )
+    write_csv(trained / "private/withdrawn.csv", [{"patient_id": "nobody"}])
+    assert run_job(Site.open(trained), "cohort") and not published(trained, "cohort_changes")
+    with instance_of(trained) as instance:
+        assert unsynced(trained, instance) == set()
+
+
+@pytest.mark.parametrize("table", ["field_models", "field_promotions"])
+def test_no_model_is_trained_or_promoted_alone_while_a_withdrawal_waits(trained, table):
+    patient_id = read_csv(next(trained.glob("exports/patients/*.csv")))[0]["patient_id"]
+    write_csv(trained / "private/withdrawn.csv", [{"patient_id": patient_id}])
+    configure(trained, field=f"{LINEAR}seed = 1")
+    before = sorted(trained.glob("warehouse/models/field/*"))
+    assert "The cohort is out of date" in str(run_graph(trained, "field", [table]))
+    assert sorted(trained.glob("warehouse/models/field/*")) == before
 
 
 def test_a_failed_check_stops_training_in_its_own_run_and_in_later_ones(trained):

@@ -18,6 +18,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from arcuate.assets.evaluation import plotting
 from arcuate.pipelines import jobs
 from tests.pipelines.test_dagster import instance_of
 from tests.support import (
@@ -84,15 +85,39 @@ def browser_page():
         assert not outside
 
 
-def test_the_report_in_a_browser(trained_once):
+# What is cut off, by the page or by a box that scrolls, and the smallest text; both in CSS pixels.
+LAYOUT = """() => {
+    const shown = [...document.querySelectorAll("td, figure, p, .flow")].filter(one => one.checkVisibility());
+    const width = document.documentElement.clientWidth;
+    const isCut = one => one.getBoundingClientRect().right > width + 1 || one.scrollWidth > one.clientWidth + 1;
+    const small = [...document.querySelectorAll("td span, td small")];
+    return {
+        cells: shown.length,
+        cut: [...shown, ...document.querySelectorAll(".table")].filter(isCut).map(one => one.innerText.slice(0, 40)),
+        text: Math.min(...small.map(one => parseFloat(getComputedStyle(one).fontSize))),
+        figures: Math.min(...[...document.images].map(image => image.width / image.naturalWidth)),
+    };
+}"""
+A4_TEXT_PX = 680
+
+
+def test_the_report_can_be_read_on_a_desk_a_phone_and_paper(trained_once):
     with browser_page() as page:
         page.goto((trained_once / "reports/index.html").as_uri())
         assert page.locator("h3", has_text="Table ").count() == 8 and "Simulated data" in page.inner_text(".banner")
-        assert page.evaluate(
-            "document.images.length >= 4 && [...document.images].every(image => image.naturalWidth > 0)"
-        )
-        page.set_viewport_size({"width": 390, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        for media, width_px, least_text_px in (
+            ("screen", 1200, 12),
+            ("screen", 900, 12),
+            ("screen", 390, 12),
+            ("print", A4_TEXT_PX, 9),
+        ):
+            page.emulate_media(media=media)
+            page.set_viewport_size({"width": width_px, "height": 800})
+            layout = page.evaluate(LAYOUT)
+            assert layout["cells"] > 500 and not layout["cut"] and layout["text"] >= least_text_px
+            figure_text_px = 9 / 72 * plotting.DPI * layout["figures"]  # the smallest in a figure is 9 points
+            assert figure_text_px >= 9
+        assert page.locator("details:not([open]) td").first.is_visible()  # paper has nothing to click
 
 
 def test_the_ui_shows_the_lineage_and_the_command_lines_run_and_can_materialize(trained):
@@ -158,35 +183,30 @@ def test_dagsters_own_commands_use_the_same_definitions(edge):
         dev.send_signal(signal.SIGINT)
 
 
-def test_a_plain_daemon_picks_up_an_export_and_retrains_on_schedule(tmp_path):
+def test_a_plain_daemon_picks_up_an_export_and_its_retrainings_promote_one_challenger_and_refuse_another(tmp_path):
     automation = '[automation]\ncron = "* * * * *"\ntimezone = "Europe/London"\npoll_seconds = 1\nsettle_seconds = 1'
-    site, more = (
-        small_site(tmp_path / "site", 60, 0, field=LINEAR, more=automation),
-        small_site(tmp_path / "more", 30, 0, seed=5),
-    )
+    site = small_site(tmp_path / "site", 220, 0, field=LINEAR, more=automation)
     cli("run", site)
     pairs = len(published(site, "field_pairs"))
-    for path in more.glob("exports/*/*.csv"):
+    for path in small_site(tmp_path / "more", 30, 0, seed=5).glob("exports/*/*.csv"):
         shutil.copy(path, site / "exports" / path.parent.name / "new.csv")
-    with (
-        running(
-            BIN / "dagster-daemon",
-            "run",
-            "-w",
-            site / "warehouse/dagster/workspace.yaml",
-            env=dagster_environment(site),
-            cwd=tmp_path,
-        ),
-        instance_of(site) as instance,
-    ):
+    configure(site, field='models = ["tuned"]', more=automation)
+    daemon = (BIN / "dagster-daemon", "run", "-w", site / "warehouse/dagster/workspace.yaml")
+    with running(*daemon, env=dagster_environment(site), cwd=tmp_path), instance_of(site) as instance:
 
-        def has_run(tag, name):
+        def runs(tag, name):
             return instance.get_runs(
                 dg.RunsFilter(tags={f"dagster/{tag}_name": name}, statuses=[dg.DagsterRunStatus.SUCCESS])
             )
 
-        until(lambda: has_run("schedule", "retrain") and has_run("sensor", "new_exports"), 300)
-    assert len(published(site, "field_pairs")) > pairs and len(weights(site)) == 2
+        until(lambda: runs("schedule", "retrain"), 300)
+        configure(site, field=LINEAR, more=automation)
+        until(lambda: len(runs("schedule", "retrain")) > 1 and len(published(site, "promotions")) > 2, 300)
+        assert runs("sensor", "new_exports")
+    assert len(published(site, "field_pairs")) > pairs
+    _, better, worse = published(site, "promotions")
+    assert better["promoted"] and better["challenger"].startswith("tuned") and better["ci_high"] < better["margin"]
+    assert not worse["promoted"] and worse["champion"] == better["challenger"] and worse["difference"] > 0
 
 
 def test_two_runs_at_once_queue(edge):

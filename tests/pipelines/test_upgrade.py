@@ -8,10 +8,12 @@ import subprocess
 import sys
 import tarfile
 
+import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
 
+from arcuate.ml.geometry import grid
 from tests import formats
 from tests.ingest.test_formats import full_field
 from tests.support import ROOT, cli, configure, picture, published, scan_row, sql, write_csv
@@ -116,12 +118,21 @@ def test_a_trained_site_opens_whole(released, tmp_path, takes):
     cli("predict", site, *new, "--out", tmp_path / "after.csv")  # before any run
     estimates, now = (pd.read_csv(tmp_path / name) for name in ("before.csv", "after.csv"))
     assert estimates["md_db"].notna().sum() > 100
-    pd.testing.assert_frame_equal(now, estimates, rtol=0, atol=0.0011)  # the file has three decimals
+    # They are the same, but that an implausible scan gets none, and that they stop at what can be measured.
+    numbers = [name for name in estimates if name.startswith(("md_", "td_")) or name.endswith("_um")]
+    is_implausible = now["problem"].astype(str).str.contains("implausible")
+    assert is_implausible.mean() < 0.02 and now.loc[is_implausible, numbers].isna().all(axis=None)
+    for start, limits in (("md_", grid.MD_RANGE_DB), ("td_", grid.TD_RANGE_DB)):
+        estimates.update(estimates.filter(regex=f"^{start}").clip(*limits))
+    now["flags"] = now["flags"].astype(object).replace(" ?beyond_range", "", regex=True).replace("", np.nan)
+    same = (table.loc[~is_implausible].astype({"problem": object, "flags": object}) for table in (now, estimates))
+    pd.testing.assert_frame_equal(*same, rtol=0, atol=0.0011)  # the file has three decimals
     assert linear in cli("models", site)
 
     cli("run", site, "--only", "cohort")
     assert everything_kept(site) == before
     assert reports < {path.name for path in site.glob("reports/history/*")}
+    assert "An earlier release made these results" in (site / "reports/index.html").read_text()
     assert "module_name: arcuate.definitions" in (site / "warehouse/dagster/workspace.yaml").read_text()
     assert all((path.parent / "checksums.json").exists() for path in site.glob("warehouse/models/*/*/model.json"))
 

@@ -86,7 +86,7 @@ def test_a_damaged_champion_that_cannot_be_trained_again_stops_the_run_until_ano
 
 @pytest.mark.parametrize("damage", [cut, edit_ledger])
 def test_a_damaged_ledger_is_named_with_a_cure_that_works_and_holds_up_no_withdrawal(site, scan, damage):
-    version, gone, path = champion(site), ids_in(site, "train")[0], ledger.file_of(Site.open(site), FIELD)
+    version, gone, path = champion(site), ids_in(site, "test")[0], ledger.file_of(Site.open(site), FIELD)
     message = "field/champions.json is damaged. Restore it .* delete it .* --promote VERSION"
     damage(path)
     with pytest.raises(ArcuateError, match=message):

@@ -75,6 +75,39 @@ def test_poor_and_strange_inputs_are_flagged(trained_once, tmp_path):
         Predictor(trained_once).predict([tmp_path / "none.png"])
 
 
+def test_an_implausible_scan_is_a_problem_whatever_else_is_said_of_it(trained_once, tmp_path):
+    scan = read_csv(trained_once / SCANS)[0]
+    zeros, huge = (scan | {f"rnfl_{n}": value for n in range(1, 769)} for value in (0, 900))
+    write_csv(tmp_path / "scans.csv", [zeros, huge, zeros | {"quality": 5}, zeros | {"rnfl_global": 95}])
+    found = Predictor(trained_once).predict([tmp_path / "scans.csv"])
+    assert [("implausible" in one.problem, one.md_db, one.td_db) for one in found] == [(True, None, [])] * 4
+
+
+def test_no_estimate_or_interval_leaves_the_perimeters_range(trained, tmp_path):
+    site = Site.open(trained)
+    linear = next(v for v in versions.stored(site, FIELD) if v.metadata.model == "linear")
+    ledger.promote_by_hand(site, linear)
+    scans = np.float32([[480] * 384 + [0] * 384, [245] * 768, [0] * 384 + [480] * 384, [21] * 768])
+    ages = np.float32([60] * 4)
+    unbounded = field_models.predict(linear.net(), scans, ages)
+    assert unbounded["md"].max() > 5 and unbounded["pointwise"].max() > 10
+    usual = read_csv(trained / SCANS)[0]
+    write_csv(
+        tmp_path / "scans.csv", [usual | {f"rnfl_{n}": value for n, value in enumerate(scan, 1)} for scan in scans]
+    )
+    found = Predictor(trained).predict([tmp_path / "scans.csv"])
+    assert all("beyond_range" in one.flags for one in found[:3])
+    for one in found:
+        assert -35 <= one.md_db.low <= one.md_db.value <= one.md_db.high <= 5
+        assert all(-37 <= low <= value <= high <= 10 for value, low, high in one.td_db)
+
+    onnx_export.export(linear, tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=["CPUExecutionProvider"])
+    td_db, md_db = session.run(None, {"rnfl_um": scans, "age_years": ages})
+    assert md_db == pytest.approx([one.md_db.value for one in found], abs=0.01)
+    assert td_db == pytest.approx(np.array([one.td_db for one in found])[..., 0], abs=0.01)
+
+
 @needs_data
 def test_real_circle_scans_are_scored(trained_once):
     found = Predictor(trained_once).predict(sorted((DATA / "spectralis_vol").glob("*.vol")))

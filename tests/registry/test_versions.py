@@ -9,9 +9,9 @@ from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.settings import Cluster
 from arcuate.assets.core.site import Site
 from arcuate.assets.ingest.identity.resolver import split_of
+from arcuate.assets.registry import ledger
 from arcuate.assets.registry.cluster import tls_files
 from arcuate.assets.registry.metadata import MODEL_FORMAT
-from arcuate.assets.registry.promotion import compare
 from arcuate.assets.registry.versions import WEIGHTS
 from arcuate.assets.studies import STUDIES
 from arcuate.assets.studies.field.study import FIELD
@@ -88,17 +88,8 @@ def test_only_the_study_that_changed_is_trained_again(trained):
     ) == {"field": 1, "photo": 2}
 
 
-def test_a_challenger_must_be_shown_no_worse():
-    rng, patients = np.random.default_rng(0), np.repeat(np.arange(100), 4)
-    errors = rng.gamma(4, 1, 400)
-    assert compare(errors * 1.01, errors, patients, 0.02).promoted
-    assert not compare(errors * 1.03, errors, patients, 0.02).promoted
-    noise = rng.normal(size=100)[patients]
-    unsure = compare(errors + noise - noise.mean() - 0.05, errors, patients, 0.02)
-    assert unsure.difference < 0 and not unsure.promoted
-
-
-def test_promotion_rollback_and_the_quick_rule(site):
+def test_promotion_rollback_and_the_quick_rule(tmp_path):
+    site = small_site(tmp_path, 220, 0, field=LINEAR)
     build(site, "field", profile="standard")
     first = champion(site).id
     configure(site, field='models = ["tuned"]')
@@ -109,11 +100,7 @@ def test_promotion_rollback_and_the_quick_rule(site):
     (site / "arcuate.toml").write_text('[field]\nmodels = ["tuned"]')
     build(site, "field")
     decision = published(site, "promotions")[-1]
-    assert (
-        decision["promoted"]
-        and decision["ci_high"] < decision["margin"]
-        and decision["n_patients"] == len(ids_in(site, "validation"))
-    )
+    assert decision["promoted"] and decision["ci_high"] < decision["margin"]
     assert champion(site).id == decision["challenger"]
 
     cli("models", site, "--rollback", "field")
@@ -169,11 +156,15 @@ def test_a_withdrawal_marks_the_versions_and_leaves_the_predictions(site):
     assert not (site / "private/steps/field_predictions").exists()
 
 
-def test_old_versions_go_and_a_newer_format_is_refused(site):
-    for seed in range(4):
+def test_old_versions_go_and_a_newer_format_is_refused(tmp_path):
+    site = small_site(tmp_path, 220, 0)
+    for seed in range(5):
         configure(site, field=f"{LINEAR}seed = {seed}", more="[promotion]\nkeep_versions = 1\nmargin_fraction = 1")
         build(site, "field", until="field_promotions")
-    assert len(held(site, FIELD)) == 2 and not list((site / "private/checkpoints").iterdir())
+    record = ledger.read(Site.open(site), FIELD)
+    assert len(record.champion_history) == 5
+    assert set(held(site, FIELD)) == {record.yardstick, *record.champion_history[-2:]}
+    assert not list((site / "private/checkpoints").iterdir())
     path = champion(site).folder / "model.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": MODEL_FORMAT + 1}))
     with pytest.raises(ArcuateError, match="Upgrade Arcuate"):

@@ -1,6 +1,6 @@
 """The one IO manager. It commits the tables that assets write, and hands them to the assets below."""
 
-from typing import Any
+from typing import Any, get_args
 
 import dagster as dg
 import pyarrow as pa
@@ -32,7 +32,7 @@ class TableIOManager(dg.IOManager):
             table = require_usable(self._snapshot, name)
             if wanted is Table:
                 return table
-            return table.read() if wanted is pa.Table else table.read().to_pandas()
+            return table.read() if pa.Table in (wanted, *get_args(wanted)) else table.read().to_pandas()
 
         return self._safely(load, f"loading {name}")
 

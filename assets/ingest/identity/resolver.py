@@ -19,10 +19,19 @@ from arcuate.assets.ingest.parsing import cells, omop
 MIN_ID_IN_FILE_NAME = 5  # a shorter one could as well be a year or a counter
 
 
+def _draw(source_id: str, split: Split) -> float:
+    return int.from_bytes(hashlib.sha256(f"{split.seed}:{source_id}".encode()).digest()[:8]) / 2**64
+
+
 def split_of(source_id: str, split: Split) -> str:
     """A patient's split, from a hash of their id, so that it stays put as others come and go."""
-    draw = int.from_bytes(hashlib.sha256(f"{split.seed}:{source_id}".encode()).digest()[:8]) / 2**64
+    draw = _draw(source_id, split)
     return "train" if draw < split.train else "validation" if draw < split.train + split.validation else "test"
+
+
+def validation_part_of(source_id: str, split: Split) -> str:
+    """The half of the validation split that one of its patients is in. It stays put in the same way."""
+    return "choose" if _draw(source_id, split) < split.train + split.validation / 2 else "check"
 
 
 def merged(links: list[tuple[str, str]]) -> dict[str, str]:
@@ -48,7 +57,7 @@ class IdentityResolver:
 
     def __post_init__(self) -> None:
         self._hasher = hashlib.blake2b(key=self.key, digest_size=10)
-        self._admitted: dict[str | None, tuple[str | None, str | None]] = {None: (None, None)}
+        self._admitted: dict[str | None, tuple[str | None, ...]] = {None: (None, None, None)}
         self.links = list(zip(*(self.crosswalk[name].to_pylist() for name in ("patient_id", "same_as")), strict=True))
         self.same_as = merged(self.links)
         self.withdrawn_ids: list[str] = self.withdrawals["patient_id"].to_pylist()
@@ -130,15 +139,17 @@ class IdentityResolver:
         return set(map(self.pseudonym, names))
 
     def admit(self, table: pa.Table) -> pa.Table:
-        """The table with `patient_key` and `split` in place of `patient_id`."""
+        """The table with `patient_key`, `split` and `validation_part` in place of `patient_id`."""
         distinct = pc.unique(table["patient_id"])
         names = distinct.to_pylist()
         for name in names:
             if name not in self._admitted:
                 person = self.person(name)
-                self._admitted[name] = self.pseudonym(person), split_of(person, self.split)
+                split = split_of(person, self.split)
+                part = validation_part_of(person, self.split) if split == "validation" else None
+                self._admitted[name] = self.pseudonym(person), split, part
         places = pc.index_in(table["patient_id"], distinct)
-        for place, column in enumerate(("patient_key", "split")):
+        for place, column in enumerate(("patient_key", "split", "validation_part")):
             values = pa.array([self._admitted[name][place] for name in names], TEXT)
             table = table.append_column(column, values.take(places))
         return table.drop_columns("patient_id")

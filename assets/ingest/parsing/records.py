@@ -153,6 +153,7 @@ def _circle_scan(text: TextColumns, points: Summary) -> Values:
         values |= {
             "slot": pa.array(points["slot"]),
             "profile": pa.array(points["values"], mask=points["values"] == 0),
+            "profile_um_mean": pa.array(points["classic_global"], from_pandas=True),
             "unsegmented_fraction": pa.array(points["unsegmented_fraction"]),
         }
     return values | {f"{name}_um": um for name, um in means.items()}

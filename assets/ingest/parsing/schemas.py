@@ -10,6 +10,7 @@ from arcuate.assets.core.schema import (
     PATIENT_KEY,
     SPLIT,
     TEXT,
+    VALIDATION_PART,
     WHOLE,
     Column,
     Schema,
@@ -91,6 +92,7 @@ _VALUES: dict[str, Schema] = {
         Column("diameter_mm", NUMBER, "The circle's diameter", between=(1, 10)),
         Column("is_circle", FLAG, "False if the export names another kind of scan, or one that is not known"),
         Column("profile", HASH, "Hash of the profile; empty if the export has none"),
+        Column("profile_um_mean", NUMBER, "The profile's own mean, whatever global mean the export states"),
         Column("unsegmented_fraction", NUMBER, "The share of the profile that was missing"),
         Column("sector_layout", TEXT, "The sectors' bounds: classic or gmpe", choices=tuple(LAYOUTS)),
         *(_thickness(name, 1000, (30, 180)) for name in BOUNDS_DEG),
@@ -110,4 +112,4 @@ _VALUES: dict[str, Schema] = {
 
 # Parsing leaves a record with its source id. Identity gives it a pseudonym in its place.
 PARSED = {feed: (Column("patient_id", TEXT, "Source id"), *_SOURCE, *own) for feed, own in _VALUES.items()}
-RAW = {feed: (PATIENT_KEY, SPLIT, *_SOURCE, *own) for feed, own in _VALUES.items()}
+RAW = {feed: (PATIENT_KEY, SPLIT, VALIDATION_PART, *_SOURCE, *own) for feed, own in _VALUES.items()}

@@ -29,6 +29,12 @@ def field_pairs(field_rnfl: Table, field_sap: Table, eye_diagnoses: Table, norma
     return pairs.pair_scans_with_fields(site.snapshot, field_rnfl, field_sap, eye_diagnoses, normals)
 
 
+@dg.asset(**table(specs.REPEATS, group="pairs", reads=[PAIRING]))
+@reuse_if_current
+def field_repeats(field_sap: Table, normals: Table, site: SiteResource) -> Built:
+    return pairs.repeat_fields(site.snapshot, field_sap, normals)
+
+
 models = model_assets(FIELD)
 
 
@@ -43,10 +49,10 @@ def field_predictions(site: SiteResource, **inputs: Table) -> Built:
         "field_results",
         specs.RESULTS,
         group="field",
-        reads=[sources.EVALUATION, PAIRING],
+        reads=[sources.EVALUATION],
         takes=results.inputs_of(FIELD),
     )
 )
 @reuse_if_current
-def field_results(field_sap: Table, normals: Table, site: SiteResource, **inputs: Table) -> dict[str, Built]:
-    return FIELD.part("results").results(site.snapshot, inputs | {"field_sap": field_sap, "normals": normals})
+def field_results(field_repeats: Table, site: SiteResource, **inputs: Table) -> dict[str, Built]:
+    return FIELD.part("results").results(site.snapshot, inputs | {"field_repeats": field_repeats})

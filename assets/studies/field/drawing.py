@@ -36,7 +36,7 @@ def on_grid(
             "0" if label == "-0" else label,
             ha="center",
             va="center",
-            fontsize=7.5,
+            fontsize=9,
             color="white" if is_dark else INK,
         )
     axes.plot(side * 15, -2, "^", color=INK, markersize=6)

@@ -1,82 +1,120 @@
 """The field study's figures for the report. None shows a single patient."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from arcuate.assets.core.schema import Row
 from arcuate.assets.evaluation.metrics import EvaluationSet
-from arcuate.assets.evaluation.plotting import BLUE, as_uri, canvas
+from arcuate.assets.evaluation.plotting import BLUE, PANEL_IN, canvas, published
 from arcuate.assets.evaluation.scoring import ScoredModel
+from arcuate.assets.registry import samples
 from arcuate.assets.studies.field.drawing import on_grid
+from arcuate.assets.studies.field.study import FIELD
 from arcuate.ml.geometry import grid
 from arcuate.ml.stats.estimates import Estimates
 
+MD_EDGES_DB = np.arange(6, -38, -2)  # from the best field down; the loss's bounds are among them
 
-def _md_distribution(everyone: EvaluationSet, simulated: bool) -> Row:
-    is_train = everyone.column("split") == "train"
-    md_db, patients = everyone.column("md_db")[is_train], everyone.column("patient_key")[is_train]
-    figure, (fine, coarse) = canvas(9, 3, simulated, ncols=2, width_ratios=(3, 2))
 
-    def heights(bins: np.ndarray, count: int) -> list[int]:
-        least = everyone.settings.min_group_patients
-        groups = (patients[bins == place] for place in range(count))
-        return [len(group) if len(set(group)) >= least else 0 for group in groups]
+def _merged(edges_db: list[float], md_db: np.ndarray, patients: np.ndarray, least: int) -> list[float]:
+    """Fewer edges, so that every bin has enough patients. A bin holds its upper edge."""
+    kept = [edges_db[0]]
+    for edge_db in edges_db[1:-1]:
+        inside, beyond = (md_db <= kept[-1]) & (md_db > edge_db), (md_db <= edge_db) & (md_db > edges_db[-1])
+        if min(len(set(patients[inside])), len(set(patients[beyond]))) >= least:
+            kept.append(edge_db)
+    return [*kept, edges_db[-1]]
 
-    edges = np.arange(-36, 8, 2)
-    fine.bar(edges[:-1], heights(np.digitize(md_db, edges) - 1, len(edges) - 1), 1.8, align="edge", color=BLUE)
-    fine.set(xlabel="Mean deviation, dB", ylabel="Training pairs")
-    coarse.bar(
-        ["> −6", "−6 to\n−16", "−16 to\n−26", "≤ −26"], heights(grid.stage(md_db, grid.LOSS_BOUNDS_DB), 4), color=BLUE
+
+def _md_distribution(everyone: EvaluationSet, simulated: bool) -> Iterator[Row]:
+    """Bins are widened until each has enough patients, so that none is hidden and none can be taken for empty."""
+    is_train, least = everyone.column("split") == "train", everyone.settings.min_group_patients
+    if everyone.why_hidden(is_train):
+        return
+    best_db, worst_db = float(MD_EDGES_DB[0]), float(MD_EDGES_DB[-1])
+    md_db, patients = (
+        everyone.column("md_db")[is_train].clip(worst_db + 1, best_db),
+        everyone.column("patient_key")[is_train],
     )
-    coarse.set(xlabel="The loss's MD intervals, dB")
-    caption = "Mean deviation in the training split (the paper's Figure 2). A bar with too few patients is not drawn."
-    return {"name": "md_distribution", "caption": caption, "uri": as_uri(figure)}
+    coarse = _merged([best_db, *grid.LOSS_BOUNDS_DB, worst_db], md_db, patients, least)
+    fine = [best_db]  # within the coarse ones, or the difference of two bins could be a small group
+    for high_db, low_db in itertools.pairwise(coarse):
+        fine += _merged([float(edge) for edge in MD_EDGES_DB if low_db <= edge <= high_db], md_db, patients, least)[1:]
 
+    def bins(edges_db: list[float]) -> list[Row]:
+        return [
+            {
+                "md_over_db": low,
+                "md_up_to_db": high,
+                "percent_of_pairs": round(100 * np.mean((md_db > low) & (md_db <= high)), 1),
+            }
+            for high, low in itertools.pairwise(edges_db)
+        ]
 
-def _trade_off(variants: list[Row], simulated: bool) -> Row:
-    pairs = [
-        (x, y)
-        for x, y in (("early", "advanced"), ("moderate", "advanced"), ("early", "moderate"))
-        if x in variants[0] and y in variants[0]
-    ]
-    figure, axes = canvas(9, 3, simulated, ncols=len(pairs), squeeze=False)
-    for one, (x, y) in zip(axes[0], pairs, strict=True):
-        dots = one.scatter(
-            *([variant[name] for variant in variants] for name in (x, y)),
-            c=[variant["alpha"] for variant in variants],
-            vmin=0,
-            vmax=1,
-        )
-        one.set(xlabel=f"{x.capitalize()} MAE, dB", ylabel=f"{y.capitalize()} MAE, dB")
-    figure.colorbar(dots, ax=axes, label="α: weight on rare stages")
+    figure, axes = canvas(PANEL_IN, 3.2, simulated)
+    widths_db = -np.diff(fine)
+    shares = np.array([row["percent_of_pairs"] for row in bins(fine)])
+    axes.bar(fine[1:], shares / widths_db, widths_db, align="edge", color=BLUE, edgecolor="white", linewidth=0.5)
+    axes.set(xlabel="Mean deviation, dB", ylabel="Training pairs, % per dB")
     caption = (
-        "The trade-off across stages (the paper's Figure 3): each dot is one (α, β) variant, on validation patients."
+        "Mean deviation in the training split (the paper's Figure 2). "
+        f"Bars are widened until each has {least} patients, so none is left out; a bar's area is its share."
     )
-    return {"name": "trade_off", "caption": caption, "uri": as_uri(figure)}
+    yield published("md_distribution", caption, figure, bins(fine))
+
+    figure, axes = canvas(PANEL_IN, 3.2, simulated)
+    labels = [f"{row['md_up_to_db']:.0f} to\n{row['md_over_db']:.0f}".replace("-", "−") for row in bins(coarse)]
+    axes.bar(labels, [row["percent_of_pairs"] for row in bins(coarse)], color=BLUE)
+    axes.set(xlabel="The loss's intervals of MD, dB", ylabel="Training pairs, %")
+    caption = "The same in the intervals that RetiNerveNet's loss balances. One with too few patients joins the next."
+    yield published("md_intervals", caption, figure, bins(coarse))
+
+
+def _trade_offs(variants: list[Row], stages: list[str], simulated: bool) -> Iterator[Row]:
+    for milder, worse in itertools.combinations(stages, 2):
+        figure, axes = canvas(PANEL_IN, 3.2, simulated)
+        x, y, alphas = ([variant[name] for variant in variants] for name in (milder, worse, "alpha"))
+        figure.colorbar(axes.scatter(x, y, c=alphas, vmin=0, vmax=1), label="α: weight on rare stages")
+        axes.set(xlabel=f"{milder.capitalize()} MAE, dB", ylabel=f"{worse.capitalize()} MAE, dB")
+        axes.locator_params(nbins=4)
+        caption = (
+            f"The trade-off between {milder} and {worse} disease (the paper's Figure 3): "
+            "each dot is one (α, β) variant of RetiNerveNet, on validation patients."
+        )
+        numbers = [
+            {"alpha": one["alpha"], "beta": one["beta"]} | {f"{stage}_mae_db": one[stage] for stage in (milder, worse)}
+            for one in variants
+        ]
+        yield published(f"trade_off_{milder}_{worse}", caption, figure, numbers)
+
+
+def _pointwise_errors(models: list[ScoredModel], observed: Estimates, simulated: bool) -> Iterator[Row]:
+    errors_db = [np.abs(model.predicted["pointwise"] - observed["pointwise"])[model.rows].mean(0) for model in models]
+    for model, values in zip(models, errors_db, strict=True):
+        figure, axes = canvas(PANEL_IN, 3.6, simulated)
+        name = model.version.metadata.model
+        title = FIELD.words.get(name, name.replace("_", " ").capitalize()) + (
+            " (champion)" if model.is_champion else ""
+        )
+        on_grid(axes, values, title, (float(np.min(errors_db)), float(np.max(errors_db))), "Blues")
+        caption = f"{title}: test MAE in dB at each point, as for a right eye. The triangle is the blind spot."
+        numbers = [
+            {"point": point, "x_deg": int(x), "y_deg": int(y), "mae_db": value}
+            for point, x, y, value in zip(grid.POINTS, grid.X_DEG, grid.Y_DEG, values, strict=True)
+        ]
+        yield published(f"pointwise_error_{'champion' if model.is_champion else name}", caption, figure, numbers)
 
 
 def for_report(
     everyone: EvaluationSet, test: EvaluationSet, models: list[ScoredModel], observed: Estimates, simulated: bool
 ) -> Iterator[Row]:
-    yield _md_distribution(everyone, simulated)
-    is_validation = everyone.column("split") == "validation"
-    patients, least = everyone.column("patient_key"), everyone.settings.min_group_patients
-    stages = [name for name, rows in everyone.stages.items() if len(set(patients[rows & is_validation])) >= least]
-    variants: list[Row] = next(
-        (model.version.metadata.choices["variants"] for model in models if model.label == "retinervenet_ensemble"), []
-    )
-    if variants and len(stages) > 1:
-        yield _trade_off([{name: variant[name] for name in ("alpha", *stages)} for variant in variants], simulated)
-    errors = {
-        model.label: np.abs(model.predicted["pointwise"] - observed["pointwise"])[model.rows].mean(0)
-        for model in models
-        if (model.is_champion or model.label in ("linear", "retinervenet")) and not test.why_hidden(model.rows)
-    }
-    if errors:
-        figure, axes = canvas(3.4 * len(errors), 3.1, simulated, ncols=len(errors), squeeze=False)
-        limits = float(np.min(list(errors.values()))), float(np.max(list(errors.values())))
-        for one, (label, values) in zip(axes[0], errors.items(), strict=True):
-            on_grid(one, values, label, limits, "Blues")
-        caption = "Test MAE in dB at each point of the 24-2, as for a right eye. The triangle is the blind spot."
-        yield {"name": "pointwise_error", "caption": caption, "uri": as_uri(figure)}
+    yield from _md_distribution(everyone, simulated)
+    chose = samples.in_validation_part("choose")(everyone.pairs)
+    stages = [name for name, members in everyone.stages.items() if not everyone.why_hidden(members.rows & chose)]
+    for model in models:
+        if model.label == "retinervenet_ensemble":
+            yield from _trade_offs(model.version.metadata.choices["variants"], stages, simulated)
+    drawn = [model for model in models if model.is_champion or model.label in ("linear", FIELD.paper_model)]
+    yield from _pointwise_errors([model for model in drawn if not test.why_hidden(model.rows)], observed, simulated)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from arcuate.assets.cohort import anatomy
 from arcuate.assets.cohort.across_studies import facts_of_pairs
-from arcuate.assets.cohort.deviations import with_deviations
+from arcuate.assets.cohort.deviations import field_values, read_normals, with_deviations
 from arcuate.assets.core.duck import query
 from arcuate.assets.core.expectations import expect
 from arcuate.assets.core.snapshot import SiteSnapshot
@@ -15,6 +15,7 @@ from arcuate.assets.core.store import Built, Table, matrix, vectors, with_column
 from arcuate.assets.ingest.cache.points import fetch
 from arcuate.assets.studies.field import tables
 from arcuate.assets.studies.field.study import FIELD
+from arcuate.ml.geometry import grid
 
 BATCH_ROWS = 8192
 
@@ -45,3 +46,10 @@ def pair_scans_with_fields(
         checks.append(anatomy.structure_function(pairs, np.concatenate(structure), function, least))
 
     return Built(with_profiles(), checks=checks, facts=facts_of_pairs(pairs))
+
+
+def repeat_fields(snapshot: SiteSnapshot, fields: Table, normals: Table) -> Built:
+    rows = query("field/repeats", field_sap=fields, max_days=FIELD.settings(snapshot.settings).window_days)
+    second, first = (field_values(snapshot, rows, read_normals(normals), prefix)[0] for prefix in ("", "first_"))
+    md_db, difference_db = (first + second) / 2 @ grid.MD_WEIGHTS, np.abs(second - first).mean(1)
+    return Built(with_columns(rows, md_db=md_db, difference_db=difference_db))

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Built, Table, matrix, vectors
+from arcuate.assets.evaluation.metrics import REPEATS, retest_floor
 from arcuate.assets.evaluation.results import Evaluation
 from arcuate.assets.evaluation.scoring import ScoredModel, aligned, on_test_split
 from arcuate.assets.registry.versions import Version
@@ -43,8 +44,9 @@ def results(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> dict[str, Bu
     if not models:
         return evaluation.as_tables({})
     observed = observed_fields(test.pairs)
+    repeats = evaluation.part_of(tables["field_repeats"].read(), REPEATS)
     own = {
-        "retest": paper_tables.retest(snapshot, tables["field_sap"], tables["normals"]),
+        "retest": retest_floor(repeats, repeats.all_and_stages, unit="db"),
         "table_1": paper_tables.table_1(everyone),
         "table_2": paper_tables.table_2(test, models, observed),
         "table_3": paper_tables.table_3(test, models, observed),

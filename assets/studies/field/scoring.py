@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 from arcuate.assets.cohort import anatomy, screening
 from arcuate.assets.core.store import with_columns
 from arcuate.assets.registry.prediction import (
+    BEYOND_RANGE,
+    NOT_FINITE,
     UNLIKE_TRAINING_DATA,
     EstimateColumn,
     NewRecords,
@@ -19,6 +21,7 @@ from arcuate.assets.registry.versions import Version
 from arcuate.assets.studies.field.study import FIELD
 from arcuate.ml.geometry import circle, grid
 from arcuate.ml.stats import novelty
+from arcuate.ml.stats.estimates import is_finite
 
 OLDEST_AGE_YEARS = 90  # training's ages stop here
 
@@ -48,15 +51,24 @@ def _estimate(new: NewRecords, found: list[Prediction]) -> None:
     version, net = new.champion()
     needs, limits = version.metadata.task["input"], new.snapshot.settings.cohort
     numbered = with_columns(new.records, row=pa.array(range(len(found))))
-    faults = screening.scan_rules(numbered, "rnfl", limits, needs).sort_by("row")["fault"].to_pylist()
+    ruled = screening.scan_rules(numbered, "rnfl", limits, needs).sort_by("row")
+    faults, implausible_um = ruled["fault"].to_pylist(), ruled["implausible_um"].to_pylist()
     rnfl_um, age_years = _profiles(new, version), _ages(new)
     is_whole = ~np.isnan(rnfl_um).any(1)
     rnfl_um = np.nan_to_num(rnfl_um)
-    estimates = with_intervals(version, FIELD.networks.predict(net, rnfl_um, age_years))
+    unbounded = FIELD.networks.predict(net, rnfl_um, age_years)
+    estimates, is_beyond = with_intervals(version, unbounded), FIELD.scale.is_beyond(unbounded)
+    has_estimates = is_finite(unbounded)
     is_far = novelty.is_far(version.metadata.novelty, novelty.describe_profiles(rnfl_um))
     for place, prediction in enumerate(found):
         if not prediction.problem and not is_whole[place]:
             prediction.problem = f"the scan lacks the {needs} that the model takes"
+        if not prediction.problem and implausible_um[place] is not None:
+            prediction.problem = "the scan is implausible: its mean is {:.1f} µm, outside {:g} to {:g}".format(
+                implausible_um[place], *limits.plausible_rnfl_um
+            )
+        if not prediction.problem and not has_estimates[place]:
+            prediction.problem = NOT_FINITE
         if prediction.problem:
             continue
         if faults[place]:
@@ -65,6 +77,8 @@ def _estimate(new: NewRecords, found: list[Prediction]) -> None:
             prediction.flags.append("under_age")
         if is_far[place]:
             prediction.flags.append(UNLIKE_TRAINING_DATA)
+        if is_beyond[place]:
+            prediction.flags.append(BEYOND_RANGE)
         prediction.model_version = version.id
         prediction.md_db, prediction.td_db = estimates["md"][place][0], estimates["pointwise"][place]
 

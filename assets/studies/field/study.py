@@ -15,7 +15,7 @@ from arcuate.assets.core.settings import Settings
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Table
-from arcuate.assets.core.study import Flow, PaperTable, Study
+from arcuate.assets.core.study import Flow, PaperTable, Signature, Study
 from arcuate.assets.studies.field import tables as specs
 from arcuate.assets.studies.field.sample import FieldSample, read_profiles
 from arcuate.assets.studies.field.settings import RECIPES, FieldSettings
@@ -43,8 +43,7 @@ class FieldStudy(Study):
         ),
         2: PaperTable(
             "Pointwise error by stage",
-            "Mean absolute error in dB. In brackets, the standard error as the paper has it; "
-            "below, the 95% interval by patient.",
+            "Mean absolute error in dB. In round brackets, the standard error as the paper has it.",
         ),
         3: PaperTable(
             "Error by sector",
@@ -78,10 +77,15 @@ class FieldStudy(Study):
     needs = 'sap, and rnfl with profiles or with input = "sectors" under [field]'
 
     recipes = RECIPES
+    paper_model = "retinervenet"
     headline_target = "pointwise"
     subgroup_targets = ("pointwise", "md")
     unit = "dB"
-    scale = Scale(stage_target="md", stage_bounds=grid.STAGE_BOUNDS_DB, lowest=-40)
+    scale = Scale(
+        stage_target="md",
+        stage_bounds=grid.STAGE_BOUNDS_DB,
+        ranges={"pointwise": grid.TD_RANGE_DB, "md": grid.MD_RANGE_DB},
+    )
     input_feed = "rnfl"
     draws_estimates = True
 
@@ -115,11 +119,11 @@ class FieldStudy(Study):
         return self.networks.fit(names, self.plan(snapshot.settings), train, validation, trainer)
 
     def estimate(self, net: "nn.Module", sample: FieldSample) -> Estimates:
-        return self.networks.predict(net, sample.rnfl_um, sample.column("age_years"))
+        return self.scale.bounded(self.networks.predict(net, sample.rnfl_um, sample.column("age_years")))
 
-    def signature(self, task: dict[str, Any]) -> tuple[dict[str, np.ndarray], list[str]]:
+    def signature(self, task: dict[str, Any]) -> Signature:
         inputs = {"rnfl_um": np.full((3, circle.POINTS), 90, np.float32), "age_years": np.full(3, 60, np.float32)}
-        return inputs, ["td_db", "md_db"]
+        return Signature(inputs, outputs={"td_db": grid.TD_RANGE_DB, "md_db": grid.MD_RANGE_DB})
 
     def takes_file(self, path: Path) -> bool:
         return path.suffix.lower() == ".vol"

@@ -8,6 +8,7 @@ from arcuate.assets.core.schema import (
     NOTE,
     NUMBER,
     PAIR_ID,
+    PATIENT_KEY,
     TEXT,
     VERSION,
     CheckSpec,
@@ -17,11 +18,9 @@ from arcuate.assets.core.schema import (
 )
 from arcuate.assets.evaluation.tables import (
     CHARACTERISTIC,
-    COUNTS,
     PREDICTED_STAGE,
-    SUBGROUP,
     each_qualified,
-    qualified,
+    retest,
     shared_results,
     summary,
 )
@@ -65,6 +64,16 @@ PAIRS = TableSpec(
     ),
     queries=("field/pairs",),
 )
+REPEATS = TableSpec(
+    "field_repeats",
+    "Each two consecutive usable fields of a test patient's eye, within `window_days`.",
+    (
+        PATIENT_KEY,
+        Column("md_db", NUMBER, "The mean of their mean deviations"),
+        Column("difference_db", NUMBER, "How far their points lie apart, on average"),
+    ),
+    queries=("field/repeats",),
+)
 PREDICTIONS = TableSpec(
     "field_predictions",
     "Each model's estimated fields for the test split, with 90% intervals.",
@@ -83,17 +92,7 @@ PREDICTIONS = TableSpec(
 )
 RESULTS = (
     *shared_results("field"),
-    summary(
-        "field_retest",
-        "The test patients' own test-retest variability.",
-        SUBGROUP,
-        Column("retest_mae_db", NUMBER, "Mean pointwise difference between two fields of one eye"),
-        *qualified(
-            "floor_db", "That over √2: roughly the MAE that one field's noise leaves to a perfect model", "low", "high"
-        ),
-        *COUNTS,
-        NOTE,
-    ),
+    retest("field", "fields", unit="db"),
     summary(
         "field_table_1",
         "The cohort by stage of disease.",

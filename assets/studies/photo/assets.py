@@ -5,6 +5,7 @@ import dagster as dg
 from arcuate.assets.cohort import screening
 from arcuate.assets.cohort.assets import RULES
 from arcuate.assets.core import sources
+from arcuate.assets.core.duck import query
 from arcuate.assets.core.store import Built, Table
 from arcuate.assets.core.wiring.resource import SiteResource
 from arcuate.assets.core.wiring.tables import reuse_if_current, table, tables
@@ -34,6 +35,13 @@ def photo_pairs(
     )
 
 
+@dg.asset(**table(specs.REPEATS, group="pairs", reads=[PAIRING]))
+@reuse_if_current
+def photo_repeats(photo_scans: Table, site: SiteResource) -> Built:
+    window_months = PHOTO.settings(site.settings).window_months
+    return Built(query("photo/repeats", photo_scans=photo_scans, window_months=window_months))
+
+
 models = model_assets(PHOTO)
 
 
@@ -46,8 +54,14 @@ def photo_predictions(site: SiteResource, **inputs: Table) -> dict[str, Built]:
 
 
 @dg.multi_asset(
-    **tables("photo_results", specs.RESULTS, group="photo", reads=[sources.EVALUATION], takes=results.inputs_of(PHOTO))
+    **tables(
+        "photo_results",
+        specs.RESULTS,
+        group="photo",
+        reads=[sources.EVALUATION],
+        takes=results.inputs_of(PHOTO),
+    )
 )
 @reuse_if_current
-def photo_results(site: SiteResource, **inputs: Table) -> dict[str, Built]:
-    return PHOTO.part("results").results(site.snapshot, inputs)
+def photo_results(photo_repeats: Table, site: SiteResource, **inputs: Table) -> dict[str, Built]:
+    return PHOTO.part("results").results(site.snapshot, inputs | {"photo_repeats": photo_repeats})

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from arcuate.assets.cohort.tables import DIAGNOSES
 from arcuate.assets.core.schema import Row
 from arcuate.assets.core.store import Table, matrix
-from arcuate.assets.evaluation.metrics import EvaluationSet
+from arcuate.assets.evaluation.groups import FITTING, TEST
+from arcuate.assets.evaluation.metrics import EvaluationSet, Members, cell
 from arcuate.assets.evaluation.table_one import Describer
 from arcuate.ml.geometry import grid
 from arcuate.ml.stats import statistics
@@ -52,8 +53,8 @@ def table_1(everyone: EvaluationSet) -> list[Row]:
     of = Describer(everyone)
     characteristics = {
         "Patients": of.distinct("patient_key"),
-        "Eyes": of.eyes,
-        "Images": lambda rows: f"{everyone.column('n_views')[rows].sum():,}",
+        "Eyes": of.eyes(),
+        "Images": of.size(lambda rows: everyone.column("n_views")[rows].sum()),
         "Age in years, mean (SD)": of.mean("age_years"),
         **of.shares("sex"),
         **of.shares("race"),
@@ -62,11 +63,9 @@ def table_1(everyone: EvaluationSet) -> list[Row]:
         "Global thickness in µm, mean (SD)": of.mean("global_um"),
     }
     is_test, diagnosis = everyone.column("split") == "test", everyone.column("diagnosis")
-    return [
-        row
-        for sample, rows in (("training", ~is_test), ("test", is_test))
-        for row in of.table({name: rows & (diagnosis == name) for name in DIAGNOSES}, characteristics, sample=sample)
-    ]
+    columns = {name: Members.having("diagnosis", name, diagnosis == name) for name in DIAGNOSES}
+    samples = {"training": Members(~is_test, FITTING), "test": Members(is_test, TEST)}
+    return [row for name, whole in samples.items() for row in of.table(whole, columns, characteristics, sample=name)]
 
 
 def _begin(one: Series, note: str | None) -> Row:
@@ -75,7 +74,11 @@ def _begin(one: Series, note: str | None) -> Row:
 
 def _explained(row: Row) -> Row:
     is_empty = any(isinstance(value, float) and np.isnan(value) for value in row.values())
-    return row | {"note": "the values do not vary enough"} if is_empty else row
+    return (
+        row | {"note": "too few patients for an interval or a test that holds, or values that do not vary"}
+        if is_empty
+        else row
+    )
 
 
 def table_2(test: EvaluationSet, series: list[Series]) -> Iterator[Row]:
@@ -86,16 +89,14 @@ def table_2(test: EvaluationSet, series: list[Series]) -> Iterator[Row]:
             predicted, observed, patients = (
                 one.predicted[one.rows],
                 one.observed[one.rows],
-                test.bootstrap.patients[one.rows],
+                test.clustered.patients[one.rows],
             )
-            r = test.bootstrap.correlation(one.rows, one.predicted, one.observed)[0]
+            r = test.clustered.correlation(one.rows, one.predicted, one.observed).value
             for name, values in (("predicted_um", predicted), ("observed_um", observed)):
                 row |= {name: values.mean(), f"{name}_sd": values.std(ddof=1)}
             row |= {"r": r, "r2": r**2, "p_difference": statistics.gee_p_value(predicted - observed, patients)}
             row["p_correlation"] = statistics.gee_p_value(observed, patients, predicted)
-            row |= test.cell(
-                one.rows, test.bootstrap.means(one.rows, np.abs(one.predicted - one.observed))[0], "mae_um"
-            )
+            row |= cell(test.clustered.positive_mean(one.rows, np.abs(one.predicted - one.observed)), "mae_um")
         yield _explained(row)
 
 
@@ -113,7 +114,7 @@ def table_3(test: EvaluationSet, series: list[Series]) -> Iterator[Row]:
             points = np.isin(grid.DISC_SECTOR, _SECTORS_OF.get(one.target, one.target))
             function = md_db if one.target == "global" else values[:, points].mean(1)
             for side, structure in (("predicted", one.predicted), ("observed", one.observed)):
-                row |= test.cell(rows, test.bootstrap.correlation(rows, structure, function), f"r_{side}")
+                row |= cell(test.clustered.correlation(rows, structure, function), f"r_{side}")
         yield _explained(row)
 
 
@@ -131,10 +132,8 @@ def table_4(test: EvaluationSet, series: list[Series]) -> Iterator[Row]:
         rows, is_glaucoma, note = roc_rows(test, one)
         row = _begin(one, note)
         if not note:
-            areas = []
             for side, thickness in (("predicted", one.predicted), ("observed", one.observed)):
-                area, sensitivity = test.bootstrap.roc(rows, -thickness, is_glaucoma)
-                row |= test.cell(rows, area, f"auc_{side}") | test.cell(rows, sensitivity, f"sensitivity_{side}")
-                areas.append(area)
-            row["p"] = statistics.p_value(areas[0] - areas[1], test.bootstrap.count(rows))
+                row |= cell(test.clustered.auc(rows, -thickness, is_glaucoma), f"auc_{side}")
+                row |= cell(test.clustered.sensitivity(rows, -thickness, is_glaucoma), f"sensitivity_{side}")
+            row["p"] = test.clustered.auc_difference(rows, -one.predicted, -one.observed, is_glaucoma).p
         yield _explained(row)

@@ -22,7 +22,8 @@ def _some(sample: PhotoSample, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def _gallery(
     site: Site, name: str, sample: PhotoSample, model: ScoredModel, groups: dict[str, np.ndarray], with_heat: bool
-) -> None:
+) -> bool:
+    """Whether it was drawn, which it is not if there is no heat to show."""
     figure, axes = canvas(2.6 * SHOWN, 6, site.is_simulated, nrows=2, ncols=SHOWN)
     for row, (label, members) in zip(axes, groups.items(), strict=True):
         for one in row:
@@ -41,7 +42,9 @@ def _gallery(
             continue
         views, heat = sample.views[places], None
         if with_heat:
-            heat = PHOTO.networks.heatmaps(model.version.net().get_submodule("nets.0"), views, sample.is_left[places])
+            heat = PHOTO.networks.heatmaps(model.version.net(), views, sample.is_left[places])
+            if heat is None:
+                return False
         for number, (one, pair) in enumerate(zip(row, chosen, strict=False)):
             one.imshow(views[number])
             if heat is not None:
@@ -49,11 +52,12 @@ def _gallery(
             predicted, observed = model.predicted["global"][pair, 0], sample.column("global_um")[pair]
             one.set_title(f"{model.label} {predicted:.0f} µm, OCT {observed:.0f} µm", fontsize=9)
     save(figure, site.private_figures / name)
+    return True
 
 
 def draw(site: Site, everyone: EvaluationSet, sample: PhotoSample, models: list[ScoredModel]) -> dict[str, float | str]:
-    """Write the figures, and give the cut-off for "abnormal" or the reason that there is none."""
-    model = next((model for model in models if model.label == "resnet34"), models[0])
+    """Draw the champion's figures, and give the cut-off for "abnormal" or the reason that there is none."""
+    model = next((model for model in models if model.is_champion), models[0])
     observed = sample.column("global_um")
     errors = np.abs(model.predicted["global"][:, 0] - observed)
     groups = {
@@ -64,9 +68,10 @@ def draw(site: Site, everyone: EvaluationSet, sample: PhotoSample, models: list[
     healthy = everyone.column("global_um")[
         (everyone.column("split") == "train") & (everyone.column("diagnosis") == "normal")
     ]
-    if model.label != "resnet34" or not len(healthy):
-        return {"no_grad_cam": "it needs the resnet34 model, and healthy training eyes to set the cut-off"}
+    if not len(healthy):
+        return {"no_grad_cam": "it needs healthy training eyes to set the cut-off"}
     cut_off_um = float(np.percentile(healthy, ABNORMAL_PERCENTILE))
     groups = {"Normal by OCT": observed >= cut_off_um, f"Abnormal: under {cut_off_um:.0f} µm": observed < cut_off_um}
-    _gallery(site, "grad_cam.png", sample, model, groups, with_heat=True)
+    if not _gallery(site, "grad_cam.png", sample, model, groups, with_heat=True):
+        return {"no_grad_cam": "the champion's network has no maps to look into"}
     return {"abnormal_under_um": cut_off_um}

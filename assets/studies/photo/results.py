@@ -10,6 +10,7 @@ from arcuate.assets.core.files import StoredFile
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Built, Table
 from arcuate.assets.core.tidying import remove_private_figures
+from arcuate.assets.evaluation.metrics import REPEATS, retest_floor
 from arcuate.assets.evaluation.results import Evaluation
 from arcuate.assets.evaluation.scoring import ScoredModel, aligned, on_test_split
 from arcuate.assets.registry import samples
@@ -24,7 +25,7 @@ def predictions(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> dict[str
     by_photograph, by_view = list[pa.Table](), list[pa.Table]()
     for contender, sample, is_unseen in on_test_split(snapshot, PHOTO, tables):
         views_um = PHOTO.networks.predict(contender.version.net(), sample.views, sample.is_left)
-        model = ScoredModel.of(contender, is_unseen, sample.averaged(views_um))
+        model = ScoredModel.of(contender, is_unseen, PHOTO.scale.bounded(sample.averaged(views_um)))
         by_photograph += _by_photograph(model, sample)
         by_view += _by_view(model, sample, views_um)
     return {"photo_predictions": Built(iter(by_photograph)), "photo_view_predictions": Built(iter(by_view))}
@@ -50,7 +51,7 @@ def _by_view(model: ScoredModel, sample: PhotoSample, views_um: np.ndarray) -> I
             "pair_id": sample.rows["pair_id"].take(owners),
             "view": np.arange(len(owners)) - np.searchsorted(owners, owners) + 1,
             "target": pa.repeat(target, len(owners)),
-            "predicted_um": predicted_um,
+            "predicted_um": predicted_um.clip(*PHOTO.scale.ranges[target]),
         }
         yield pa.table(columns).filter(model.rows[owners])
 
@@ -69,7 +70,9 @@ def results(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> dict[str, Bu
     views, series = paper_tables.by_view(evaluation.test, tables["photo_view_predictions"])
     champion_first = [model.label for model in sorted(evaluation.models, key=lambda model: not model.is_champion)]
     drawn = sorted((one for one in series if one.target == "global"), key=lambda one: champion_first.index(one.model))
+    repeats = evaluation.part_of(tables["photo_repeats"].read(), REPEATS)
     own = {
+        "retest": retest_floor(repeats, {"all": repeats.everyone}, unit="um"),
         "table_1": paper_tables.table_1(evaluation.everyone),
         "table_2": paper_tables.table_2(views, series),
         "table_3": paper_tables.table_3(views, series),

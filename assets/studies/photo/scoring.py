@@ -13,6 +13,8 @@ from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
 from arcuate.assets.ingest.readers.views import views_of
 from arcuate.assets.ingest.sources.files import is_image, is_table, listed_path
 from arcuate.assets.registry.prediction import (
+    BEYOND_RANGE,
+    NOT_FINITE,
     UNLIKE_TRAINING_DATA,
     EstimateColumn,
     NewRecords,
@@ -21,6 +23,7 @@ from arcuate.assets.registry.prediction import (
 )
 from arcuate.assets.studies.photo.study import PHOTO
 from arcuate.ml.stats import novelty
+from arcuate.ml.stats.estimates import is_finite
 
 
 def recognises(new: NewRecords) -> bool:
@@ -69,12 +72,17 @@ def _estimate(new: NewRecords, path: Path, record: dict[str, Any]) -> Prediction
     is_left = {"OD": [False], "OS": [True]}.get(found.eye or "", [False, True])  # unknown: the mean of both
     by_view = PHOTO.networks.predict(net, np.concatenate([views] * len(is_left)), np.repeat(is_left, len(views)))
     means = dict(zip(version.metadata.task["targets"], by_view.mean(0)[:, None, None], strict=True))
+    if not is_finite(means).all():
+        found.problem = NOT_FINITE
+        return found
     if record["is_colour"] is False or found.eye == "OU" or pixels.is_monochrome(image):
         found.flags.append("photo_type")
     if found.eye is None:
         found.flags.append("eye_unknown")
     if novelty.is_far(version.metadata.novelty, novelty.describe_views(views)).any():
         found.flags.append(UNLIKE_TRAINING_DATA)
+    if PHOTO.scale.is_beyond(means).any():
+        found.flags.append(BEYOND_RANGE)
     found.model_version = version.id
     found.thickness_um = {target: values[0][0] for target, values in with_intervals(version, means).items()}
     return found

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from arcuate.assets.core.files import file_fingerprint
 from arcuate.assets.core.settings import Settings
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Table
-from arcuate.assets.core.study import Flow, PaperTable, Study
+from arcuate.assets.core.study import Flow, PaperTable, Signature, Study
 from arcuate.assets.ingest.cache.views import Views
 from arcuate.assets.ingest.readers.views import VIEW_PX
 from arcuate.assets.studies.photo import tables as specs
 from arcuate.assets.studies.photo.sample import PhotoSample, targets_of
 from arcuate.assets.studies.photo.settings import RECIPES, PhotoSettings
+from arcuate.ml.geometry import circle
 from arcuate.ml.photo.plan import PhotoPlan, photo_plan
 from arcuate.ml.stats.estimates import Estimates
 from arcuate.ml.stats.intervals import Scale
@@ -32,10 +32,12 @@ if TYPE_CHECKING:
     from arcuate.assets.registry.training import Trainer
     from arcuate.ml.training.fitted import Fitted
 
+THICKNESS_RANGE_UM = (0.0, 1000.0)
+
 
 class PhotoStudy(Study):
     name = "photo"
-    title = "Thickness from disc photographs"
+    title = "Rim width or RNFL from disc photographs"
     paper = "Thompson, Jammal and Medeiros, Am J Ophthalmol 2019"
     paper_tables = {
         1: PaperTable(
@@ -48,10 +50,10 @@ class PhotoStudy(Study):
             "Each view of a stereo photograph is scored alone. Means are given ± SD; "
             "p-values are by GEE, clustered by patient.",
         ),
-        3: PaperTable("Structure against function", "Correlation with the nearest reliable field, with 95% intervals."),
+        3: PaperTable("Structure against function", "Correlation with the nearest reliable field."),
         4: PaperTable(
             "Telling glaucoma from normal",
-            "Area under the ROC curve, and sensitivity at 95% specificity, with 95% intervals.",
+            "Area under the ROC curve, and sensitivity at 95% specificity.",
         ),
     }
     words = {
@@ -66,6 +68,8 @@ class PhotoStudy(Study):
         "i": "Inferior",
         "predicted_um": "Estimated, µm",
         "observed_um": "Measured, µm",
+        "retest_mae_um": "Between two scans, µm",
+        "floor_um": "Floor, µm",
         "mae_um": "MAE, µm",
         "p_difference": "p, means",
         "p_correlation": "p, correlation",
@@ -90,7 +94,7 @@ class PhotoStudy(Study):
     pairs = specs.PAIRS
     pair_dates = ("oct_date", "photo_date")
     partner = "scan"
-    sample_tables = ("photo_pairs", "photo_images")
+    sample_tables = ("photo_pairs",)
     predictions = (specs.PREDICTIONS, specs.VIEW_PREDICTIONS)
     results = specs.RESULTS
     shows_patients = True
@@ -98,10 +102,11 @@ class PhotoStudy(Study):
     needs = 'photos, and mrw or else rnfl with target = "rnfl" under [photo]'
 
     recipes = RECIPES
+    paper_model = "resnet34"
     headline_target = "global"
     subgroup_targets = ("global",)
     unit = "µm"
-    scale = Scale(stage_target="global", stage_bounds=None, lowest=0)
+    scale = Scale(stage_target="global", stage_bounds=None, ranges=dict.fromkeys(circle.BOUNDS_DEG, THICKNESS_RANGE_UM))
     input_feed = "photos"
 
     def pairing_window(self, settings: Settings) -> str:
@@ -136,11 +141,7 @@ class PhotoStudy(Study):
     ) -> PhotoSample:
         pairs = tables["photo_pairs"].read()
         rows = pairs.filter(choose(pairs))
-        usable = (
-            tables["photo_images"].read(["record_id", "views", "exclusion"]).filter(pc.field("exclusion").is_null())
-        )
-        names = usable["views"].take(pc.index_in(rows["photo_id"], usable["record_id"]))
-        return PhotoSample(rows, Views(site, names.to_pylist()), targets_of(pairs))
+        return PhotoSample(rows, Views(site, rows["views"].to_pylist()), targets_of(pairs))
 
     def fit(
         self,
@@ -162,10 +163,11 @@ class PhotoStudy(Study):
         )
 
     def estimate(self, net: "nn.Module", sample: PhotoSample) -> Estimates:
-        return sample.averaged(self.networks.predict(net, sample.views, sample.is_left))
+        return self.scale.bounded(sample.averaged(self.networks.predict(net, sample.views, sample.is_left)))
 
-    def signature(self, task: dict[str, Any]) -> tuple[dict[str, np.ndarray], list[str]]:
-        return {"views": np.zeros((3, VIEW_PX, VIEW_PX, 3), np.uint8), "is_left": np.zeros(3, bool)}, ["thickness_um"]
+    def signature(self, task: dict[str, Any]) -> Signature:
+        inputs = {"views": np.zeros((3, VIEW_PX, VIEW_PX, 3), np.uint8), "is_left": np.zeros(3, bool)}
+        return Signature(inputs, outputs={"thickness_um": THICKNESS_RANGE_UM})
 
     def takes_file(self, path: Path) -> bool:
         return True  # DICOM files often have no suffix, so its reader says what is not a photograph

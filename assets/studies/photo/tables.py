@@ -8,6 +8,7 @@ from arcuate.assets.core.schema import (
     NOTE,
     NUMBER,
     PAIR_ID,
+    PATIENT_KEY,
     TEXT,
     VERSION,
     WHOLE,
@@ -20,6 +21,7 @@ from arcuate.assets.evaluation.tables import (
     TARGET,
     each_qualified,
     qualified,
+    retest,
     shared_results,
     summary,
 )
@@ -47,11 +49,18 @@ PAIRS = TableSpec(
         cohort.OCT_ID,
         Column("photo_id", TEXT, "Identifies the photograph"),
         cohort.CONTENT,
+        Column("views", TEXT, "Names its decoded views in private/cache, by a hash of their pixels"),
         cohort.TD.but(about="That field's total deviations; NaN without one"),
         cohort.TD.but(name="sens_db", about="Its sensitivities; NaN without them"),
     ),
     checks=(EXPECTATIONS,),
     queries=("photo/pairs",),
+)
+REPEATS = TableSpec(
+    "photo_repeats",
+    "Each two consecutive usable scans of a test patient's eye, within `window_months`.",
+    (PATIENT_KEY, Column("difference_um", NUMBER, "How far their global means lie apart")),
+    queries=("photo/repeats",),
 )
 PREDICTIONS = TableSpec(
     "photo_predictions",
@@ -81,6 +90,7 @@ VIEW_PREDICTIONS = TableSpec(
 )
 RESULTS = (
     *shared_results("photo"),
+    retest("photo", "scans", unit="um"),
     summary(
         "photo_table_1",
         "The training and test samples by diagnosis.",
@@ -118,7 +128,7 @@ RESULTS = (
         MODEL,
         TARGET,
         *each_qualified(["auc_predicted", "auc_observed"], "Glaucoma against normal: {}", "low", "high"),
-        Column("p", NUMBER, "For the difference of the areas, by bootstrap"),
+        Column("p", NUMBER, "For the difference of the areas"),
         *each_qualified(["sensitivity_predicted", "sensitivity_observed"], "At 95% specificity: {}", "low", "high"),
         NOTE,
     ),

@@ -6,6 +6,7 @@ import torch
 
 from arcuate.ml.photo import models, recipes
 from arcuate.ml.photo.gradcam import heatmaps
+from arcuate.ml.photo.regions import RINGS, SQUARES
 from tests.ml.photo.support import PLAN, rendered_photos
 
 
@@ -37,6 +38,20 @@ def test_grad_cam_is_the_class_activation_map_of_a_linear_head(data, fitted):
     assert heatmaps(net, views, sides)[0, [0, -1], [0, -1]] == pytest.approx(
         (by_hand / by_hand.max()).numpy()[[0, -1], [0, -1]], abs=1e-4
     )
+
+
+def test_the_tuned_models_grad_cam_lies_where_its_head_looks_for_either_eye(data, fitted):
+    net = models.build(fitted["tuned"].architecture).eval()
+    net.load_state_dict(fitted["tuned"].net.state_dict())
+    (extractor,) = net.extractors
+    is_top_left = torch.cat(
+        [torch.arange(SQUARES + RINGS).repeat_interleave(count) == 0 for count in extractor.channels]
+    )
+    net.head.weight.data *= is_top_left
+    view = data.validation.views[:1]
+    right, left = heatmaps(net, np.concatenate([view, view[:, :, ::-1]]), np.array([False, True]))
+    assert right.max() == 1 and right[:128, :128].sum() > 0.95 * right.sum()
+    np.testing.assert_allclose(left[:, ::-1], right, atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,110 @@
+"""What the report says, and the files that come with it."""
+
+import html
+import re
+import xml.etree.ElementTree as ET
+
+import numpy as np
+import pytest
+
+from tests.registry.support import LINEAR
+from tests.studies.support import joined, row_of
+from tests.support import build, configure, published, read_csv, small_site
+
+
+def text_of(site, name="index.html"):
+    page = re.sub(r"<style>.*?</style>", "", (site / "reports" / name).read_text(), flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub(r"</?(strong|a)\b[^>]*>", "", page).replace("<", " <")).split())
+
+
+def test_each_study_opens_in_plain_words_that_follow_from_its_tables(trained_once):
+    text = text_of(trained_once)
+    assert "estimates the rim width of the optic nerve head" in text and "estimates an eye's 24-2 visual field" in text
+    assert "Tuned: Arcuate's own" in text and ">Less <" not in text and ">Compared with <" in text
+    for study, target, unit in (("field", "pointwise", "dB"), ("photo", "global", "µm")):
+        own = [
+            row for row in published(trained_once, f"{study}_metrics") if row["is_champion"] and row["target"] == target
+        ]
+        maes = {row["subgroup"]: row["value"] for row in own if row["metric"] == "mae" and row["value"] is not None}
+        assert f"is off by {maes['all']:.2f} {unit}" in text
+        worst = max((name for name in maes if name.startswith("stage=")), key=maes.get)
+        assert f"does worst in {worst[6:]} disease, where it is off by {maes[worst]:.1f} {unit}" in text
+    assert text.count("retest floor") == 2
+
+
+def test_a_comparison_whose_interval_holds_zero_is_no_clear_difference(trained_once):
+    rows = re.findall(
+        r"<small>(\S+) to (\S+)</small>(?:(?!</tr>).)*Verdict.*?<span>(.*?)<",
+        (trained_once / "reports/index.html").read_text(),
+    )
+    assert len(rows) > 5
+    for low, high, verdict in rows:
+        if 0 not in (float(low), float(high)):
+            expected = (
+                "the champion is better"
+                if float(high) < 0
+                else "the champion is worse"
+                if float(low) > 0
+                else "no clear difference"
+            )
+            assert verdict == expected
+
+
+def test_methods_describe_the_models_that_were_trained_and_the_rules_that_made_them(tmp_path):
+    site = small_site(tmp_path, 110, 0, field=LINEAR)
+    build(site, "field")
+    methods = text_of(site).partition('<h2 id="methods">')[2]
+    assert "Linear: " in methods and not re.search("ensemble|RetiNerveNet|Tuned|photograph|out of date", methods)
+    fingerprint = published(site, "field_metrics")[0]["cohort_fingerprint"]
+    assert f"from cohort {fingerprint}" in methods
+
+    configure(site, field=f"{LINEAR}window_days = 30", more="[cohort]\nmin_quality_db = 21")
+    build(site)
+    text = text_of(site)
+    then, _, now = text.partition('<h2 id="methods">')[2].partition("The present cohort")
+    assert "at least 15 " in then and "within 180 days" in then and "at least 21 " in now and "within 30 days" in now
+    assert "earlier settings of cohort.min_quality_db, field.window_days" in text
+    assert text.count("out of date") > 5 and "has changed" in text_of(site, "tables/manuscript.html")
+    build(site, "field")
+    assert "out of date" not in text_of(site) and "at least 15 " not in text_of(site)
+
+
+def test_each_figure_comes_as_svg_and_pdf_with_its_numbers(trained_once):
+    page = (trained_once / "reports/index.html").read_text()
+    links = re.findall(r'href="(figures/[^"]+)"', page)
+    assert len(links) == 3 * page.count("<figure>") >= 15
+    for folder in (trained_once / "reports", *trained_once.glob("reports/history/*")):
+        for path in (folder / link for link in links):
+            if path.suffix == ".svg":
+                assert "Simulated data" in "".join(ET.parse(path).getroot().itertext())
+            else:
+                assert read_csv(path) if path.suffix == ".csv" else path.read_bytes().startswith(b"%PDF")
+    rows = joined(trained_once, "field_predictions", "field", "linear")
+    drawn = read_csv(trained_once / "reports/figures/field_pointwise_error_linear.csv")
+    errors = np.abs(np.stack(rows.td_db_predicted) - np.stack(rows.td_db)).mean(0)
+    assert [float(row["mae_db"]) for row in drawn] == pytest.approx(errors, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["md_distribution", "md_intervals"])
+def test_no_bar_of_a_histogram_is_small_or_left_out(trained_once, name):
+    bars = read_csv(trained_once / f"reports/figures/field_{name}.csv")
+    assert len(bars) > 1 and sum(float(bar["percent_of_pairs"]) for bar in bars) == pytest.approx(100, abs=0.5)
+    train = [row for row in published(trained_once, "field_pairs") if row["split"] == "train"]
+    for bar in bars:
+        assert (
+            len(
+                {
+                    row["patient_key"]
+                    for row in train
+                    if float(bar["md_over_db"]) < row["md_db"] <= float(bar["md_up_to_db"])
+                }
+            )
+            >= 11
+        )
+
+
+def test_the_manuscripts_tables_hold_a_value_and_its_interval_in_one_cell(trained_once):
+    row = row_of(trained_once, "field_table_2", model="linear")
+    cell = "<td>{overall:.2f} ({overall_se:.2f}) [{overall_low:.2f} to {overall_high:.2f}]</td>".format(**row)
+    page = (trained_once / "reports/tables/manuscript.html").read_text()
+    assert cell in page and page.count("<strong>Table ") == 8 and "(simulated data)" in page
