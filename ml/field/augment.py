@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from arcuate.ml.geometry import grid
+
 ROTATION_SD_BINS = 0.6  # a little over 2°, the tilt of a head
 PATCHES = 8
 OVERALL_NOISE_SHARE = 0.3  # of the patches' noise
@@ -21,6 +23,20 @@ def jittered(bins_um: Tensor, age_years: Tensor, noise: float) -> tuple[Tensor, 
     age_years = age_years + AGE_SD_YEARS * torch.randn_like(age_years)
     is_hidden = torch.rand_like(age_years) < AGE_DROPOUT
     return turned_um * gain, age_years.masked_fill(is_hidden, math.nan)
+
+
+def spliced(bins_um: Tensor, targets_db: Tensor, is_spliced: Tensor) -> tuple[Tensor, Tensor]:
+    """The chosen pairs with the lower half of another's scan, and the upper half of its field, which that serves.
+
+    `targets_db` holds the points and then MD. The other pair is the one before, so the rows must be in random order.
+    """
+    bins = bins_um.shape[1]
+    is_lower_retina = torch.arange(bins, device=bins_um.device) >= bins // 2
+    bins_um = torch.where(is_spliced[:, None] & is_lower_retina, bins_um.roll(1, 0), bins_um)
+    td_db = targets_db[:, :-1]
+    change_db = (td_db.roll(1, 0) - td_db) * is_spliced[:, None] * td_db.new_tensor(grid.SUPERIOR)
+    md_change_db = change_db @ td_db.new_tensor(grid.MD_WEIGHTS)
+    return bins_um, targets_db + torch.cat([change_db, md_change_db[:, None]], dim=1)
 
 
 def _turned(bins_um: Tensor) -> Tensor:

@@ -4,12 +4,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from arcuate.ml.field import loss, models
-from arcuate.ml.field.augment import jittered
-from arcuate.ml.field.data import FieldData
+from arcuate.ml.field.augment import jittered, spliced
+from arcuate.ml.field.data import FieldData, Pairs
+from arcuate.ml.field.mixture import Mixture
 from arcuate.ml.field.networks import FieldNet
-from arcuate.ml.field.tuned import TunedNet, binned
+from arcuate.ml.field.tuned import StageNet, binned
+from arcuate.ml.geometry import grid
 from arcuate.ml.training.hardware import device, precision, to_tensors
 from arcuate.ml.training.loop import TrainingJob
 from arcuate.ml.training.schedules import warm_up_share
@@ -46,6 +49,9 @@ class PaperJob(TrainingJob):
     def is_small(self) -> bool:
         return True
 
+    def network(self) -> FieldNet:
+        return FieldNet(self.kind, trains_md=self.beta > 0)
+
     def trainer(self, data: FieldData) -> "PaperTrainer":
         return PaperTrainer(self, data)
 
@@ -63,7 +69,7 @@ class PaperTrainer:
         self.td_db = _on_device(data.train.td_db)
         self.md_db = _on_device(data.train.md_db)
 
-        self.net = FieldNet(job.kind, trains_md=job.beta > 0).to(device())
+        self.net = job.network().to(device())
         if job.start:
             self.net.load_state_dict(to_tensors(job.start))
         else:
@@ -83,6 +89,11 @@ class PaperTrainer:
         """Scaled by N, so that a mean over any rows estimates the equations' sum over the training set."""
         return _on_device(len(train_md_db) * loss.pair_costs(md_db, train_md_db, self.job.alpha))
 
+    def summed_loss(
+        self, td_error_db: torch.Tensor, md_error_db: torch.Tensor, pair_costs: torch.Tensor
+    ) -> torch.Tensor:
+        return loss.loss(td_error_db, md_error_db, pair_costs, point_costs=self.point_costs, beta=self.job.beta)
+
     def _set_rate(self, state: State) -> None:
         rate = state.memo.get("rate", self.job.rate)
         if self.job.halve_after and state.stale_epochs and state.stale_epochs % self.job.halve_after == 0:
@@ -97,12 +108,10 @@ class PaperTrainer:
         for rows in torch.randperm(pairs).to(device()).split(batch_size(pairs)):
             with precision(fast=self.job.is_fast):
                 td_db, md_db = self.net(self.rnfl_um[rows], self.age_years[rows])
-            total = loss.loss(
+            total = self.summed_loss(
                 td_error_db=td_db - self.td_db[rows],
                 md_error_db=md_db - self.md_db[rows],
                 pair_costs=self.train_costs[rows],
-                point_costs=self.point_costs,
-                beta=self.job.beta,
             )
             self.optimizer.zero_grad()
             (total / len(rows)).backward()
@@ -111,12 +120,10 @@ class PaperTrainer:
     def validation_loss(self) -> float:
         pairs = self.validation
         predicted = models.predict(self.net, pairs.rnfl_um, pairs.age_years)
-        total = loss.loss(
+        total = self.summed_loss(
             td_error_db=_on_device(predicted["pointwise"] - pairs.td_db),
             md_error_db=_on_device(predicted["md"][:, 0] - pairs.md_db),
             pair_costs=self.validation_costs,
-            point_costs=self.point_costs,
-            beta=self.job.beta,
         )
         return float(total) / len(pairs.md_db)
 
@@ -125,7 +132,7 @@ class PaperTrainer:
 class TunedJob(TrainingJob):
     """Our own network, at one level of noise."""
 
-    members: int = 4
+    channels: int = 8
     width: int = 128
     noise: float = 0.05  # see `augment.jittered`
     steps_an_epoch: int = 50
@@ -139,39 +146,56 @@ class TunedJob(TrainingJob):
 
 
 class TunedTrainer:
-    """AdamW on absolute error, with each member drawing its own jittered batches."""
+    """AdamW on the likelihood of each field and its stage, in random batches that are spliced, jittered and turned."""
 
     RATE = 3e-3
-    WEIGHT_DECAY = 0.05
+    WEIGHT_DECAY = 0.3
     BATCH_PAIRS = 128
-    MD_LOSS_WEIGHT = 0.05
+    SPLICED_SHARE = 0.5
+    STAGE_LOSS_WEIGHT = 1 / 6
 
     def __init__(self, job: TunedJob, data: FieldData) -> None:
         self.job = job
-        self.validation = data.validation
-        self.bins_um = binned(_on_device(data.train.rnfl_um))
-        self.age_years = _on_device(data.train.age_years)
-        self.targets_db = torch.cat([_on_device(data.train.td_db), _on_device(data.train.md_db)[:, None]], dim=1)
-        self.net = TunedNet(members=job.members, width=job.width).to(device())
-        self.net.scale_to(self.bins_um, self.age_years, self.targets_db)
+        self.train = self._tensors(data.train)
+        self.validation = self._tensors(data.validation)
+        self.net = StageNet(channels=job.channels, width=job.width).to(device())
+        bins_um, age_years, _ = self.train
+        self.net.scale_to(bins_um, age_years)
         self.optimizer = torch.optim.AdamW(self.net.parameters(), weight_decay=self.WEIGHT_DECAY, fused=True)
+
+    @staticmethod
+    def _tensors(pairs: Pairs) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The binned scans, the ages, and the points followed by MD."""
+        targets_db = np.column_stack([pairs.td_db, pairs.md_db])
+        return binned(_on_device(pairs.rnfl_um)), _on_device(pairs.age_years), _on_device(targets_db)
+
+    def _loss(self, stage_odds: torch.Tensor, outputs: torch.Tensor, targets_db: torch.Tensor) -> torch.Tensor:
+        """Each field is scored by the mixtures of its own stage."""
+        stages = (targets_db[:, -1:] <= targets_db.new_tensor(grid.STAGE_BOUNDS_DB)).sum(1)
+        is_own_stage = F.one_hot(stages, len(grid.STAGES))[..., None, None]
+        mixtures = Mixture((outputs * is_own_stage).sum(1))
+        return self.STAGE_LOSS_WEIGHT * F.cross_entropy(stage_odds, stages) - mixtures.log_density(targets_db).mean()
+
+    def _batch_loss(self) -> torch.Tensor:
+        rows = torch.randint(len(self.train[0]), (self.BATCH_PAIRS,), device=device())
+        bins_um, age_years, targets_db = (values[rows] for values in self.train)
+        is_spliced = torch.rand_like(age_years) < self.SPLICED_SHARE
+        is_upside_down = torch.rand_like(age_years) < 0.5
+        bins_um, targets_db = spliced(bins_um, targets_db, is_spliced)
+        bins_um, age_years = jittered(bins_um, age_years, self.job.noise)
+        targets_db = torch.where(is_upside_down[:, None], self.net.turned_over(targets_db), targets_db)
+        stage_odds, outputs = self.net(bins_um, age_years, is_upside_down, is_spliced)
+        return self._loss(stage_odds, outputs, targets_db)
 
     def epoch(self, state: State) -> None:
         job = self.job
         for step in range(job.steps_an_epoch):
             progress = (state.epochs + (step + 1) / job.steps_an_epoch) / job.max_epochs
             self.optimizer.param_groups[0]["lr"] = self.RATE * warm_up_share(progress)
-            rows = torch.randint(len(self.bins_um), (job.members, self.BATCH_PAIRS), device=device())
-            bins_um, age_years = jittered(self.bins_um[rows.ravel()], self.age_years[rows.ravel()], job.noise)
-            estimates_db = self.net.by_member(bins_um.view(*rows.shape, -1), age_years.view(rows.shape))
-            errors_db = (estimates_db - self.targets_db[rows]).abs()
-            td_error_db = errors_db[..., :-1].mean()
-            md_error_db = errors_db[..., -1].mean()
             self.optimizer.zero_grad()
-            (td_error_db + self.MD_LOSS_WEIGHT * md_error_db).backward()
+            self._batch_loss().backward()
             self.optimizer.step()
 
     def validation_loss(self) -> float:
-        pairs = self.validation
-        predicted = models.predict(self.net, pairs.rnfl_um, pairs.age_years)
-        return float(np.abs(predicted["pointwise"] - pairs.td_db).mean())
+        bins_um, age_years, targets_db = self.validation
+        return float(self._loss(*self.net.both_ways_up(bins_um, age_years), targets_db))

@@ -7,12 +7,14 @@ import torch
 from torch import nn
 
 from arcuate.ml.field.networks import FieldNet, RoutedEnsemble
-from arcuate.ml.field.tuned import Average, TunedNet
+from arcuate.ml.field.perceptrons import Average, Perceptrons
+from arcuate.ml.field.tuned import StageNet, TunedModel
 from arcuate.ml.stats.estimates import Estimates
 from arcuate.ml.training.hardware import device, to_tensor
 
 ENSEMBLE = "retinervenet_ensemble"
 TUNED = "tuned"
+STAGE_MIXTURE = "stage_mixture"  # the kind of network that `tuned` is; the kind "tuned" is its first recipe's
 SCANS_A_BATCH = 1024
 
 
@@ -21,13 +23,12 @@ def build(architecture: dict[str, Any]) -> nn.Module:
     kind = architecture["kind"]
     if kind == ENSEMBLE:
         return RoutedEnsemble(router=architecture["router"], experts=architecture["experts"])
+    if kind == STAGE_MIXTURE:
+        channels, width = architecture["channels"], architecture["width"]
+        return TunedModel([StageNet(channels, width) for _ in range(architecture["nets"])])
     if kind == TUNED:
-        return Average(
-            [
-                TunedNet(members=architecture["members"], width=architecture["width"])
-                for _ in range(architecture["nets"])
-            ]
-        )
+        members, width = architecture["members"], architecture["width"]
+        return Average([Perceptrons(members, width) for _ in range(architecture["nets"])])
     return FieldNet(kind)
 
 

@@ -35,9 +35,6 @@ NOISE_SHARES = (1.0, 0.4)  # one network for each
 STEPS_A_PATIENT = 2
 MIN_STEPS = 300
 MAX_STEPS = 40_000
-NARROW_WIDTH = 128
-WIDE_WIDTH = 256
-WIDE_FROM_PATIENTS = 2000
 
 
 def fit(names: Sequence[str], data: FieldData, plan: FieldPlan, train: Train) -> dict[str, Fitted]:
@@ -45,7 +42,7 @@ def fit(names: Sequence[str], data: FieldData, plan: FieldPlan, train: Train) ->
     starts_warm = ENSEMBLE in names and not plan.to_the_letter
     needed = {*names, "retinervenet"} if starts_warm else set(names)
     kinds = [kind for kind in reversed(NETWORKS) if kind in needed]  # the slowest first, to keep workers busy
-    jobs: list[TrainingJob] = [job for kind in kinds for job in _network_jobs(kind, plan)]
+    jobs: list[TrainingJob] = [job for kind in kinds for job in network_jobs(kind, plan)]
     if TUNED in names:
         jobs += _tuned_jobs(plan, data.train_patients)
     finished = finish(jobs, train)
@@ -55,7 +52,7 @@ def fit(names: Sequence[str], data: FieldData, plan: FieldPlan, train: Train) ->
 
     fitted = {kind: selection.choose_network(kind, runs_of(kind)) for kind in kinds}
     if TUNED in names:
-        fitted[TUNED] = selection.choose_tuned(runs_of(TUNED), data.validation)
+        fitted[TUNED] = selection.choose_tuned(runs_of(TUNED), data)
     if ENSEMBLE in names:
         variants = _variant_jobs(plan)
         if starts_warm:
@@ -64,7 +61,8 @@ def fit(names: Sequence[str], data: FieldData, plan: FieldPlan, train: Train) ->
     return {name: fitted[name] for name in names}
 
 
-def _network_jobs(kind: str, plan: FieldPlan) -> list[PaperJob]:
+def network_jobs(kind: str, plan: FieldPlan) -> list[PaperJob]:
+    """The runs of one of the paper's networks."""
     job = PaperJob(
         model=kind,
         variant="",
@@ -120,7 +118,7 @@ def _warm_started(variants: list[PaperJob], plan: FieldPlan, basic: FinishedJob)
 
 
 def _tuned_jobs(plan: FieldPlan, patients: int) -> list[TunedJob]:
-    """Few patients want strong noise and a short training, and many the reverse. Validation settles the noise."""
+    """Few patients want strong noise and a short training, and many the reverse."""
     noise = min(REFERENCE_NOISE * math.sqrt(REFERENCE_PATIENTS / patients), MAX_NOISE)
     steps = plan.tuned_effort * np.clip(STEPS_A_PATIENT * patients, MIN_STEPS, MAX_STEPS)
     epochs = min(plan.max_epochs, TUNED_EPOCHS)
@@ -132,7 +130,6 @@ def _tuned_jobs(plan: FieldPlan, patients: int) -> list[TunedJob]:
             seed=plan.seed,
             max_epochs=epochs,
             patience=epochs,
-            width=NARROW_WIDTH if patients < WIDE_FROM_PATIENTS else WIDE_WIDTH,
             noise=share * noise,
             steps_an_epoch=math.ceil(steps / TUNED_EPOCHS),
         )

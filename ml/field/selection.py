@@ -4,13 +4,14 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
-from arcuate.ml.field import models
-from arcuate.ml.field.data import Pairs
+from arcuate.ml.field import models, stage_weights
+from arcuate.ml.field.data import FieldData, Pairs
 from arcuate.ml.field.jobs import PaperJob, TunedJob
-from arcuate.ml.field.models import ENSEMBLE, TUNED
+from arcuate.ml.field.models import ENSEMBLE, STAGE_MIXTURE
 from arcuate.ml.field.networks import FieldNet, RoutedEnsemble
-from arcuate.ml.field.tuned import Average, TunedNet
+from arcuate.ml.field.tuned import StageNet, TunedModel
 from arcuate.ml.geometry import grid
 from arcuate.ml.training.fitted import FinishedJob, Fitted
 
@@ -74,35 +75,25 @@ def choose_ensemble(runs: list[FinishedJob], validation: Pairs) -> Fitted:
     )
 
 
-def choose_tuned(runs: list[FinishedJob], validation: Pairs) -> Fitted:
-    """The average of every noise level, or one level alone: whichever errs least on validation data."""
-    nets = [_tuned_net(run) for run in runs]
-    estimates_db = [models.predict(net, validation.rnfl_um, validation.age_years)["pointwise"] for net in nets]
-
-    def error_db(places: list[int]) -> float:
-        averaged_db = np.mean([estimates_db[place] for place in places], axis=0)
-        return np.abs(averaged_db - validation.td_db).mean()
-
-    together = list(range(len(nets)))
-    each_alone = [[place] for place in together]
-    chosen = min([together, *each_alone], key=error_db)
+def choose_tuned(runs: list[FinishedJob], data: FieldData) -> Fitted:
+    """All the networks together, with the weights for the stages that validation data picks."""
+    job = runs[0].job
+    assert isinstance(job, TunedJob)
+    model = TunedModel([StageNet(job.channels, job.width) for _ in runs])
+    for net, run in zip(model.nets, runs, strict=True):
+        net.load_state_dict(run.state.best)
+    weights = stage_weights.choose(model, data)
+    model.stage_weights.copy_(torch.from_numpy(weights))
     return Fitted(
-        net=Average([nets[place] for place in chosen]),
-        architecture={"kind": TUNED, "nets": len(chosen), "members": nets[0].members, "width": nets[0].width},
+        net=model,
+        architecture={"kind": STAGE_MIXTURE, "nets": len(runs), "channels": job.channels, "width": job.width},
         runs=runs,
-        choices={"averaged": [runs[place].job.variant for place in chosen]},
+        choices={"stage weights": dict(zip(grid.STAGES, weights.tolist(), strict=True))},
     )
 
 
 def _field_net(kind: str, run: FinishedJob) -> FieldNet:
     net = FieldNet(kind)
-    net.load_state_dict(run.state.best)
-    return net
-
-
-def _tuned_net(run: FinishedJob) -> TunedNet:
-    assert isinstance(run.job, TunedJob)
-    net = TunedNet(members=run.job.members, width=run.job.width)
     net.load_state_dict(run.state.best)
     return net
 

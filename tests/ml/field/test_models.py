@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -28,6 +30,23 @@ def test_only_a_variant_with_beta_trains_its_md_mask(fitted):
     start = torch.tensor(grid.MD_WEIGHTS, dtype=torch.float32)
     assert torch.equal(fitted["retinervenet"].net.md_weights, start)
     assert not torch.equal(fitted["retinervenet_ensemble"].net.members[0].md_weights, start)
+
+
+def test_a_stored_tuned_model_of_the_first_recipe_gives_the_estimates_that_it_did():
+    net = models.build({"kind": "tuned", "nets": 2, "members": 2, "width": 3})
+    shapes = {"mean": (96,), "sd": (96,), "mean_age_years": (1,), "median_db": (53,)}
+    for layer, inputs, outputs in [("first", 98, 3), ("middle.0", 3, 3), ("middle.1", 3, 3), ("last", 3, 53)]:
+        shapes |= {f"{layer}.weight": (2, inputs, outputs), f"{layer}.bias": (2, 1, outputs)}
+    stored = {
+        f"nets.{place}.{name}": torch.linspace(0.1, 0.5, math.prod(shape)).sin().reshape(shape)
+        / (10 if "weight" in name else 1)
+        for place in range(2)
+        for name, shape in shapes.items()
+    }
+    net.load_state_dict(stored)
+    predicted = models.predict(net, np.linspace(40, 140, 2 * 768).reshape(2, 768), np.array([60, np.nan]))
+    assert predicted["md"][:, 0] == pytest.approx([30.5716, 34.2995], abs=1e-3)
+    assert predicted["pointwise"][:, 0] == pytest.approx([24.5012, 27.6008], abs=1e-3)
 
 
 def test_the_tuned_model_scores_a_scan_without_an_age(data, fitted):
