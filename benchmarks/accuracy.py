@@ -1,5 +1,7 @@
 """The tuned models against the papers'. Run: python -m benchmarks.accuracy [PART...]"""
 
+import secrets
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +10,25 @@ from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit
 from sklearn.multioutput import MultiOutputRegressor
 
+from arcuate.assets.studies.field.settings import RECIPES
 from arcuate.ml.field import models, recipes
 from arcuate.ml.field.data import FieldData, Pairs
 from arcuate.ml.field.plan import FIELD_PLANS
 from arcuate.ml.geometry import circle, grid
 from arcuate.ml.training import sweep
 from arcuate.pipelines.simulator.exports import PAPER_PATIENTS
+from benchmarks import ablation, comparison
 from benchmarks.common import PUBLIC_DATA, arcuate, main, public, simulated, table
+from benchmarks.field_trials import SOURCES, Trial, subset
 
 SPLIT_SEEDS = range(5)
+FOLD_SEEDS = range(3)
+REGISTRY_SEEDS = range(1, 6)  # `tuned` was developed on other seeds
+ABLATION_SEEDS = REGISTRY_SEEDS[:3]
+GOAL_PATIENTS = 2500
+DEMO_PATIENTS = 600
+LARGE_PATIENTS = 25_000
+LARGE_SEED = 6
 
 
 def _metric(site: Path, study: str, metric: str) -> pd.DataFrame:
@@ -25,16 +37,42 @@ def _metric(site: Path, study: str, metric: str) -> pd.DataFrame:
     return rows[rows.subgroup.str.contains("^all|stage=")].pivot(index="subgroup", columns="model", values="value")
 
 
+def _share_key(site: Path, work: Path) -> None:
+    """Give the site the same pseudonym key as the others, so that a patient can be followed from seed to seed."""
+    shared, own = work / "pseudonym.key", site / "private" / "pseudonym.key"
+    if not shared.exists():
+        shared.write_text(secrets.token_hex(32))
+    if not own.exists():
+        own.parent.mkdir(exist_ok=True)
+        shutil.copy(shared, own)
+    if own.read_text() != shared.read_text():
+        raise SystemExit(f"{site} was made with a key of its own. Delete it, and run again.")
+
+
+def _published_errors(site: Path, study: str) -> pd.DataFrame:
+    """Each test pair's patient, and its absolute error under each model."""
+    pairs, rows = table(site, f"{study}_pairs").set_index("pair_id"), table(site, f"{study}_predictions")
+    if study == "photo":
+        rows = rows[rows.target == "global"]
+        rows = rows.assign(error=(rows.predicted_um - rows.observed_um).abs())
+    else:
+        rows = rows.assign(error=np.abs(np.stack(rows.td_db) - np.stack(pairs.td_db[rows.pair_id])).mean(1))
+    errors = rows.pivot(index="pair_id", columns="model", values="error").assign(patient=pairs.patient_key)
+    if study == "field":
+        errors["stage"] = pd.Categorical.from_codes(grid.stage(pairs.md_db[errors.index].to_numpy()), grid.STAGES)
+    return errors
+
+
 def _over_seeds(work: Path, name: str, study: str, baseline: str, settings: str = "") -> None:
-    results = []
+    errors = []
     for seed in SPLIT_SEEDS:
         site = public(name, work / f"{name}-{seed}", f"{settings}[split]\nseed = {seed}\n")
+        _share_key(site, work)
         arcuate("run", site, "--only", study)
-        results.append(_metric(site, study, "mae").loc["all"].rename(seed))
-        results[-1]["tuned coverage"] = _metric(site, study, "coverage").loc["all", "tuned"]
-        print(f"seed {seed}:", results[-1].round(2).to_dict(), flush=True)
-    mean = pd.DataFrame(results).mean()
-    print("mean:", mean.round(2).to_dict(), f"tuned is {1 - mean['tuned'] / mean[baseline]:.1%} below {baseline}")
+        errors.append(_published_errors(site, study).assign(seed=seed))
+        coverage = _metric(site, study, "coverage").loc["all", "tuned"]
+        print(f"seed {seed}: tuned's intervals cover {coverage:.2f}", flush=True)
+    comparison.report(pd.concat(errors, ignore_index=True), ["tuned"], baseline)
 
 
 def grape(work: Path) -> None:
@@ -56,30 +94,74 @@ def lei_folds(work: Path) -> None:
     profiles = circle.from_sectors(dict(zip(circle.SECTORS, sectors.T, strict=True)))
     age_years = ages[rows.person].to_numpy() + (rows.visit.to_numpy() - 1) // 2
 
-    def pairs(chosen: np.ndarray) -> Pairs:
-        return Pairs(
-            rnfl_um=profiles[chosen],
-            age_years=age_years[chosen],
-            td_db=td_db[chosen],
-            md_db=td_db[chosen] @ grid.MD_WEIGHTS,
-        )
+    pairs = Pairs(rnfl_um=profiles, age_years=age_years, td_db=td_db, md_db=td_db @ grid.MD_WEIGHTS)
 
     boosted = HistGradientBoostingRegressor(loss="absolute_error", max_iter=60, max_depth=3, min_samples_leaf=40)
     others = {
         "extra trees": ExtraTreesRegressor(300, min_samples_leaf=10, random_state=0),
         "boosted trees": MultiOutputRegressor(boosted),
     }
-    predicted = {name: np.empty_like(td_db) for name in (*others, "tuned")}
-    for fold, held in GroupKFold(5, shuffle=True, random_state=0).split(sectors, groups=rows.person):
-        for name, model in others.items():
-            predicted[name][held] = model.fit(sectors[fold], td_db[fold]).predict(sectors[held])
-        # The tuned model's validation patients come out of the fold's training patients.
-        inner = GroupShuffleSplit(1, test_size=0.15, random_state=0).split(fold, groups=rows.person[fold])
-        train, validation = (fold[part] for part in next(inner))
-        data = FieldData(pairs(train), pairs(validation), train_patients=rows.person[train].nunique())
-        fitted = recipes.fit(["tuned"], data, FIELD_PLANS["standard"], sweep.trainer(sweep.LocalWorkers(data), {}))
-        predicted["tuned"][held] = models.predict(fitted["tuned"].net, profiles[held], age_years[held])["pointwise"]
-    print({name: round(float(np.abs(values - td_db).mean()), 3) for name, values in predicted.items()})
+    errors = []
+    for seed in FOLD_SEEDS:
+        for fold, held in GroupKFold(5, shuffle=True, random_state=seed).split(sectors, groups=rows.person):
+            predicted = {
+                name: model.fit(sectors[fold], td_db[fold]).predict(sectors[held]) for name, model in others.items()
+            }
+            # The tuned model's validation patients come out of the fold's training patients.
+            inner = GroupShuffleSplit(1, test_size=0.15, random_state=seed).split(fold, groups=rows.person[fold])
+            train, validation = (fold[part] for part in next(inner))
+            data = FieldData(subset(pairs, train), subset(pairs, validation), rows.person[train].nunique())
+            fitted = recipes.fit(["tuned"], data, FIELD_PLANS["standard"], sweep.trainer(sweep.LocalWorkers(data), {}))
+            predicted["tuned"] = models.predict(fitted["tuned"].net, profiles[held], age_years[held])["pointwise"]
+            by_model = {name: np.abs(values - td_db[held]).mean(1) for name, values in predicted.items()}
+            errors.append(pd.DataFrame({"seed": seed, "patient": rows.person[held], **by_model}))
+    for baseline in others:
+        comparison.report(pd.concat(errors), ["tuned"], baseline)
+
+
+def _against_retinervenet(trials: list[Trial], names: list[str]) -> pd.DataFrame:
+    errors = pd.concat(trial.errors(["retinervenet", *names]) for trial in trials)
+    comparison.report(errors, names, "retinervenet")
+    return errors
+
+
+def generated(work: Path) -> None:
+    """pointwise MAE in dB on 2,500 simulated patients (goal: 10% below retinervenet, and no worse in any stage)"""
+    for source in SOURCES:
+        print(f"-- {source}")
+        _against_retinervenet([Trial(work, source, GOAL_PATIENTS, seed) for seed in REGISTRY_SEEDS], ["tuned"])
+
+
+def age_and_loss(work: Path) -> None:
+    """what the age and a loss on absolute error give retinervenet, on the second generator"""
+    trials = [Trial(work, "second_generator", GOAL_PATIENTS, seed) for seed in ABLATION_SEEDS]
+    errors = _against_retinervenet(trials, [*ablation.VARIANTS, "tuned"])
+    comparison.report(errors, ["tuned"], "with_both")
+
+
+def small_site(work: Path) -> None:
+    """all six models on simulated sites of the demo's size, quick profile (goal: tuned not the worst when advanced)"""
+    trials = [Trial(work, "simulator", DEMO_PATIENTS, seed, profile="quick") for seed in REGISTRY_SEEDS]
+    errors = pd.concat(trial.errors(list(RECIPES)) for trial in trials)
+    print("advanced:", errors[errors.stage == "advanced"].groupby("seed")[list(RECIPES)].mean().round(2), sep="\n")
+    for baseline in ("retinervenet", "retinervenet_ensemble"):
+        comparison.report(errors, ["tuned"], baseline)
+    for name in ("retinervenet", "tuned"):
+        bias_db = np.concatenate([(trial.estimates_db(name) - trial.test.td_db).mean(1) for trial in trials])
+        print(f"{name} is too hopeful by {bias_db[errors.stage == 'advanced'].mean():.1f} dB in advanced disease")
+
+
+def ceiling(work: Path) -> None:
+    """what is left to gain: tuned with ten times the patients and no stage weights, on the same test patients"""
+    for source in SOURCES:
+        print(f"-- {source}")
+        net = Trial(work, source, LARGE_PATIENTS, LARGE_SEED).fit("tuned", tuned_effort=0.4)
+        net.stage_weights.fill_(1)
+        errors = []
+        for trial in (Trial(work, source, GOAL_PATIENTS, seed) for seed in REGISTRY_SEEDS):
+            td_db = models.predict(net, trial.test.rnfl_um, trial.test.age_years)["pointwise"]
+            errors.append(trial.errors(["retinervenet"]).assign(large=np.abs(td_db - trial.test.td_db).mean(1)))
+        comparison.report(pd.concat(errors), ["large"], "retinervenet")
 
 
 def simulated_site(work: Path) -> None:
@@ -93,6 +175,6 @@ def simulated_site(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(
-        {"lei_folds": lei_folds, "lei": lei, "grape": grape, "simulated": simulated_site}, ("lei_folds", "lei", "grape")
-    )
+    on_public_data = {part.__name__: part for part in (lei_folds, lei, grape)}
+    on_simulated_data = {part.__name__: part for part in (generated, age_and_loss, small_site, ceiling)}
+    main(on_public_data | on_simulated_data | {"simulated": simulated_site}, need_public_data=tuple(on_public_data))
