@@ -131,7 +131,7 @@ def test_no_identifier_leaves_exports_and_private_even_when_steps_fail(registry,
     registry.write("mrw/ZQFILE.csv", [rim_row(ids[0], date="01/02/2020")])
     assert not run_job(begin(site).site, "cohort")
 
-    def crash(*arguments):
+    def crash(*arguments, **keywords):
         raise ValueError(f"cannot convert {ids[0]},ZQNAME,{born}")
 
     monkeypatch.setattr(records, "parse", crash)

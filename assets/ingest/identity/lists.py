@@ -24,7 +24,8 @@ def read_list(
     site: Site, name: str, values: Callable[[TextColumns], dict[str, pa.Array]], default: Path | None = None
 ) -> pa.Table:
     """A list's entries, as `values` parses them, with their `row`. An absent list has none."""
-    shown, options = USER_LISTS[name], ParseOptions(name, FeedSettings(), needs_birth=False)
+    shown = USER_LISTS[name]  # its path in the site, as messages give it
+    options = ParseOptions(feed=name, settings=FeedSettings(), needs_birth=False)
     path = site.root / shown if os.path.lexists(site.root / shown) else default
     if misnamed := site.lookalikes(shown):
         raise ArcuateError(f"{misnamed[0]} is not read, and {shown} is not there. Save it as that, or move it away.")
@@ -53,10 +54,11 @@ def _batches(path: Path, shown: str, options: ParseOptions) -> list[Batch]:
             f"{shown}, row {above[0]}: an entry stands above the header, as sorting the file leaves it. "
             "Move the header to the top."
         )
+    # An id in a column without a heading would be missed, so those columns are read too.
     found.spare = {
         f"unnamed {place}": place for place, heading in enumerate(sheet.header) if not heading.strip() and place
     }
-    batches = list(sheets.batches(sheet, found, shown, options, FileAccount()))
+    batches = list(sheets.batches(sheet, found, file_name=shown, options=options, account=FileAccount()))
     for batch in batches:
         for name in found.spare:
             batch.flag(pc.match_substring_regex(batch.cells[name], r"\d"), "a cell has no heading; give each id a row")

@@ -1,4 +1,4 @@
-"""OMOP's person ids, which the devices do not hold."""
+"""The person ids of OMOP, a common layout for hospitals' research data. The devices hold other ids."""
 
 from contextlib import suppress
 
@@ -24,9 +24,10 @@ def source_ids_by_person(snapshot: SiteSnapshot) -> dict[str, str]:
                 if not sheet.header:
                     continue
                 matched = layout.match(sheet.header, options)
-                source = "patient_id" if "patient_id" in matched.cells else "person_source_value"
-                if {"person_id", source} <= set(matched.cells):
-                    text = TextColumns(sheets.batches(sheet, matched, name, options, FileAccount()), options)
-                    ids = [text.get(column, cells.patient_id).to_pylist() for column in ("person_id", source)]
+                source_column = "patient_id" if "patient_id" in matched.cells else "person_source_value"
+                if {"person_id", source_column} <= set(matched.cells):
+                    batches = sheets.batches(sheet, matched, file_name=name, options=options, account=FileAccount())
+                    text = TextColumns(batches, options)
+                    ids = [text.get(column, cells.patient_id).to_pylist() for column in ("person_id", source_column)]
                     found |= {person: source for person, source in zip(*ids, strict=True) if person and source}
     return found

@@ -11,10 +11,10 @@ import pyarrow as pa
 class Batch:
     """Some records in the plain table layout, still as text but for their points."""
 
-    files: list[str]
-    rows: np.ndarray
-    cells: dict[str, pa.Array]
-    points: dict[str, np.ndarray] = field(default_factory=dict)
+    files: list[str]  # each record's
+    rows: np.ndarray  # each record's number in its file
+    cells: dict[str, pa.Array]  # by the column's plain name
+    points: dict[str, np.ndarray] = field(default_factory=dict)  # "td", "sens" or "rnfl": a row for each record
     problems: dict[int, str] = field(default_factory=dict)  # by place in the batch
 
     def flag(self, where: Any, problem: str) -> None:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from arcuate.assets.ingest.readers.refusals import Unreadable
 from arcuate.ml.geometry.grid import BELOW_ZERO_DB
 
 MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", ".", "\\n", "<na>", "nat"}
+MAX_ID_LENGTH = 128
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\x1a\x00]")
 _EXCEL_TEXT = re.compile(r"""="(.*)"|'([^']*)""")  # two ways of telling a spreadsheet "this is text"
@@ -42,6 +43,20 @@ def squashed(text: str) -> str:
     return re.sub(r"[\W_]+", "", trimmed(text).lower())
 
 
+class ParsedColumn(NamedTuple):
+    """A column's values, which are null where a cell is empty or cannot be read."""
+
+    values: pa.Array
+    problems: dict[int, Unreadable]  # by the row's place
+
+
+class ParsedPoints(NamedTuple):
+    """Columns of numbers as a matrix."""
+
+    values: np.ndarray
+    is_unreadable: np.ndarray  # for each row, whether it holds a cell that is not a number
+
+
 class Distinct:
     """A column as its distinct texts, so that each is parsed once however many rows hold it."""
 
@@ -52,7 +67,7 @@ class Distinct:
         texts = (tidy((raw or b"").decode(errors="replace")) for raw in distinct.to_pylist())
         self.texts = [None if text.lower() in MISSING else text for text in texts]
 
-    def parse(self, parser: Callable[[str], Any], type_: pa.DataType) -> tuple[pa.Array, dict[int, Unreadable]]:
+    def parse(self, parser: Callable[[str], Any], type_: pa.DataType) -> ParsedColumn:
         """The values, and the problem of each row that has one."""
         values, problems = [], {}
         for place, text in enumerate(self.texts):
@@ -62,7 +77,10 @@ class Distinct:
                 values.append(None)
                 problems[place] = problem.with_traceback(None)
         rows = np.flatnonzero(np.isin(self.places, list(problems))).tolist() if problems else []
-        return pa.array(values, type_).take(self.places), {row: problems[self.places[row]] for row in rows}
+        return ParsedColumn(
+            values=pa.array(values, type_).take(self.places),
+            problems={row: problems[self.places[row]] for row in rows},
+        )
 
     def text_at(self, row: int) -> str:
         return self.texts[self.places[row]] or ""
@@ -77,6 +95,7 @@ def can_parse(parser: Callable[[str], Any], text: str) -> bool:
 
 
 def number(text: str) -> float:
+    """With a decimal point or a decimal comma, and perhaps a unit: "3,5 mm" is 3.5."""
     text = text.lower().replace("−", "-").replace("–", "-")
     text = re.sub(r"\s*(db|mm|[μu]m)$", "", text)
     if not _NUMBER.fullmatch(text):
@@ -89,12 +108,13 @@ def sensitivity(text: str) -> float:
     return BELOW_ZERO_DB if text.replace(" ", "") == "<0" else number(text)
 
 
-def points(columns: list[pa.Array], parser: Callable[[str], float]) -> tuple[np.ndarray, np.ndarray]:
-    """Columns of numbers as a matrix, and which rows hold a cell that is not one."""
-    column, rows = pa.chunked_array(columns), len(columns[0])
+def points(columns: list[pa.Array], parser: Callable[[str], float]) -> ParsedPoints:
+    """Parse many columns of numbers at once, such as a field's points."""
+    column = pa.chunked_array(columns)
+    rows = len(columns[0])
     unreadable = np.zeros(rows, bool)
     if pa.types.is_floating(column.type):
-        return np.ascontiguousarray(column.to_numpy().reshape(-1, rows).T), unreadable
+        return ParsedPoints(np.ascontiguousarray(column.to_numpy().reshape(-1, rows).T), unreadable)
     encoded = column.cast(pa.binary()).dictionary_encode(null_encoding="encode").combine_chunks()
     # Arrow converts the plain numbers among the distinct texts; the parser judges the few others.
     texts = pc.replace_substring(encoded.dictionary, ",", ".")
@@ -106,17 +126,18 @@ def points(columns: list[pa.Array], parser: Callable[[str], float]) -> tuple[np.
     places = np.asarray(encoded.indices).reshape(-1, rows)
     if problems:
         unreadable = np.asarray(np.isin(places, others[list(problems)]).any(0))
-    return np.ascontiguousarray(values.take(places).T), unreadable
+    return ParsedPoints(np.ascontiguousarray(values.take(places).T), unreadable)
 
 
 def patient_id(text: str) -> str:
-    if text.isalnum() and text.isascii() and len(text) <= 128:
+    """The id as text, less the `.0` that a number column gives it. One that may have lost digits is refused."""
+    if text.isalnum() and text.isascii() and len(text) <= MAX_ID_LENGTH:
         return text
     # R writes 100000 as 1e+05, and a spreadsheet writes 123456789012 as 1.23457E+11. Which digits went is unknown.
     if re.fullmatch(r"-?\d+([.,]\d+e\+?|e\+)\d+", text, re.IGNORECASE):
         raise Unreadable("was turned into scientific notation; export the column as text")
     if re.fullmatch(r"\d{1,3}[.,]000", text):
         raise Unreadable("may have a thousands separator or decimals; export the column as text")
-    if "\ufffd" in text or not text.isprintable() or len(text) > 128:
+    if "\ufffd" in text or not text.isprintable() or len(text) > MAX_ID_LENGTH:
         raise Unreadable("is too long or has characters that cannot be read; save the file as UTF-8")
     return match[1] if (match := re.fullmatch(r"(\d+)[.,]0+", text)) else text

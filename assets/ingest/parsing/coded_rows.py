@@ -31,11 +31,13 @@ _SURELY_A_CODE = {
 
 def code_records(columns: TextColumns, layout: Layout) -> pa.Table:
     """Each code's `place` among the rows, `system`, `code` and `eye`. A row without a code has one empty record."""
-    feed, found = columns.options.feed, []
+    feed = columns.options.feed
+    found = []
     row_eyes = columns.word("eye")
     for name, read in ({"code": codes.codes_in} | _further_columns(columns, layout)).items():
-        in_cells = columns.distinct(name).parse(partial(read, feed=feed), _CODES)[0]
-        places, listed = pc.list_parent_indices(in_cells), in_cells.flatten()
+        in_cells = columns.distinct(name).parse(partial(read, feed=feed), _CODES).values
+        places = pc.list_parent_indices(in_cells)
+        listed = in_cells.flatten()
         eyes = _eyes_beside(name, columns, layout)
         found.append(_records(places, listed.field("system"), listed.field("code"), row_eyes if eyes is None else eyes))
 
@@ -43,7 +45,7 @@ def code_records(columns: TextColumns, layout: Layout) -> pa.Table:
     has_code[np.concatenate([np.asarray(part["place"]) for part in found])] = True
     places = pa.array(np.flatnonzero(~has_code))
     # OMOP's source value is optional. Without it there is still a code, in a system of OMOP's own.
-    concepts = columns.distinct("concept_id").parse(lambda cell: cell.split(".")[0].lstrip("0") or None, TEXT)[0]
+    concepts = columns.distinct("concept_id").parse(lambda cell: cell.split(".")[0].lstrip("0") or None, TEXT).values
     concepts = concepts.take(places)
     found.append(_records(places, pc.if_else(concepts.is_valid(), codes.OMOP_CONCEPTS, None), concepts, row_eyes))
     return pa.concat_tables(found).sort_by("place")
@@ -71,7 +73,7 @@ def _eyes_beside(name: str, columns: TextColumns, layout: Layout) -> pa.Array | 
     if number := re.search(r"\d+$", _heading(name, layout)):
         for other in layout.spare:
             if _heading(other, layout) in (f"eye{number[0]}", f"laterality{number[0]}"):
-                return columns.word(other, like="eye")
+                return columns.word(other, vocabulary_of="eye")
     return None
 
 
@@ -82,13 +84,16 @@ def _codes_among_words(cell: str, feed: str) -> list[codes.Code]:
 
 def _further_columns(columns: TextColumns, layout: Layout) -> dict[str, Callable[..., list[codes.Code]]]:
     """The columns of codes beyond the first, each with its reader. Codes under another heading stop the run."""
-    options, feed = columns.options, columns.options.feed
+    options = columns.options
+    feed = options.feed
     if options.settings.code_columns is not None:
         named = set(map(cells.squashed, options.settings.code_columns))
         return {name: codes.codes_in for name in layout.spare if _heading(name, layout) in named}
-    stem, further = _heading("code", layout).rstrip("0123456789"), {}
+    stem = _heading("code", layout).rstrip("0123456789")
+    further = {}
     for name in layout.spare:
-        heading, sample = _heading(name, layout), _some_cells(columns.cells[name])
+        heading = _heading(name, layout)
+        sample = _some_cells(columns.cells[name])
         if heading.rstrip("0123456789") == stem:
             further[name] = codes.codes_in
         elif is_code_heading(heading, feed):  # "diagnosis" may as well hold descriptions
@@ -109,4 +114,5 @@ def _some_cells(column: pa.ChunkedArray) -> list[str]:
 
 
 def _holds_codes(sample: list[str], feed: str) -> bool:
-    return sum(bool(_codes_among_words(cell, feed)) for cell in sample) > len(sample) / 2
+    with_codes = [cell for cell in sample if _codes_among_words(cell, feed)]
+    return len(with_codes) > len(sample) / 2

@@ -75,7 +75,7 @@ CODE_HEADINGS = {
     "procedures": rf"{_RANK}(cpt|hcpcs|opcs|pcs|proc|procedures?|codes?|cd|\d)+{_RANK}",
 }
 
-# Each need is met by any one of its sets of columns.
+# Each need is met by any one of its sets of columns. A set is written with spaces between its names.
 _WHO = ("patient_id", "person_id")
 _WHEN = (("patient_id",), ("eye",), ("date",))
 NEEDS: dict[str, tuple[tuple[str, ...], ...]] = {

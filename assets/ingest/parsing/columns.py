@@ -25,13 +25,15 @@ class TextColumns:
     """Each method gives one column's values, and notes by place what it could not read."""
 
     def __init__(self, batches: Iterable[Batch], options: ParseOptions, day_zero: date = dates.DAY_ZERO) -> None:
-        self.options, self.day_zero = options, day_zero
+        self.options = options
+        self.day_zero = day_zero
         self.files: list[str] = []
         self.problems: dict[int, str] = {}
         self.failed_values: dict[int, str] = {}
         self.unknown_words: dict[int, list[str]] = defaultdict(list)
         self._distinct: dict[str, cells.Distinct] = {}
-        rows, chunks = [np.empty(0, np.int64)], defaultdict(list)
+        rows = [np.empty(0, np.int64)]
+        chunks = defaultdict(list)
         for batch in batches:
             self.problems |= {len(self.files) + place: problem for place, problem in batch.problems.items()}
             self.files += batch.files
@@ -62,7 +64,7 @@ class TextColumns:
     def get(
         self, name: str, parser: Callable[[str], Any], type_: pa.DataType = TEXT, required: bool = False
     ) -> pa.Array:
-        """A cell that the parser refuses sets its record aside."""
+        """A column through a parser. A refused cell sets its record aside, as does an empty one if `required`."""
         values, problems = self.distinct(name).parse(parser, type_)
         for place, problem in problems.items():
             is_id = name in ("patient_id", "person_id")  # which is never kept where a withdrawal cannot find it
@@ -71,15 +73,21 @@ class TextColumns:
             self.flag(values.is_null(), f"{name} is empty")
         return values
 
-    def word(self, name: str, if_unknown: str | None = None, type_: pa.DataType = TEXT, like: str = "") -> pa.Array:
-        """Each cell's meaning. An unknown word is noted and keeps its record. `like` names another's vocabulary."""
-        values, problems = self.distinct(name).parse(vocabularies.parser_for(like or name, self.options), type_)
+    def word(
+        self, name: str, *, if_unknown: str | None = None, type_: pa.DataType = TEXT, vocabulary_of: str = ""
+    ) -> pa.Array:
+        """Each cell's meaning. An unknown word is noted, becomes `if_unknown`, and keeps its record.
+
+        `vocabulary_of` names another column whose words this one uses, as eye_2 uses those of eye.
+        """
+        vocabulary_of = vocabulary_of or name
+        values, problems = self.distinct(name).parse(vocabularies.parser_for(vocabulary_of, self.options), type_)
         is_unknown = np.zeros(len(self.rows), bool)
         for place, problem in problems.items():
             text = self.distinct(name).text_at(place)
             if isinstance(problem, UnknownWord):
                 is_unknown[place] = True
-                self.unknown_words[place].append(f"{like or name}={' '.join(text.split())[:MAX_SHOWN_LETTERS]}")
+                self.unknown_words[place].append(f"{vocabulary_of}={' '.join(text.split())[:MAX_SHOWN_LETTERS]}")
             else:
                 self._set_aside(place, f"{name} {problem}", text)
         return pc.if_else(is_unknown, pa.scalar(if_unknown, type_), values)
@@ -92,7 +100,8 @@ class TextColumns:
     def number(self, name: str) -> pa.Array:
         return self.get(name, cells.number, NUMBER)
 
-    def rate(self, name: str, layout_unit: str | None) -> pa.Array:
+    def rate_percent(self, name: str, layout_unit: str | None) -> pa.Array:
+        """A column of error rates. The unit of a bare number is the layout's, else the setting's, else inferred."""
         unit = layout_unit or self.options.settings.rate_unit
         unit = unit or rates.unit_of(self.distinct(name).texts, name, self.options)
         return self.get(name, partial(rates.parse_rate, unit=unit), NUMBER)
@@ -103,18 +112,23 @@ class TextColumns:
         return partial(parser, order=order, day_zero=self.day_zero)
 
     def test_date(self, required: bool = False) -> pa.Array:
-        return self.get("date", self._date_parser("date", dates.parse_date), DATE, required)
+        """The day of each test, in the order of day and month that the file's dates show."""
+        return self.get("date", self._date_parser("date", dates.parse_date), DATE, required=required)
 
     def birth_date(self) -> pa.Array:
+        """Each birth date. One that cannot be read sets its record aside only if the age must come from it."""
         if self.options.needs_birth:
             return self.get("birth_date", self._date_parser("birth_date", dates.parse_birth_date), DATE)
         # It is only compared with the patient's, so one that cannot be read is no fault.
         try:
-            return self.distinct("birth_date").parse(self._date_parser("birth_date", dates.parse_birth_date), DATE)[0]
+            return (
+                self.distinct("birth_date").parse(self._date_parser("birth_date", dates.parse_birth_date), DATE).values
+            )
         except NeedsSetting:
-            return self.distinct("birth_date").parse(dates.birth_year, DATE)[0]
+            return self.distinct("birth_date").parse(dates.birth_year, DATE).values
 
     def patient_id(self, required: bool = True) -> pa.Array:
+        """Each source id, or else OMOP's person id with its prefix. A header among the ids refuses the whole file."""
         words = [text for text in self.distinct("patient_id").texts if text and not text[-1].isdigit()]
         if header_score(words, self.options):
             raise Unreadable("a second, different header stands among the rows; save each table as its own file")

@@ -22,6 +22,9 @@ LAST_PLACEHOLDER_BIRTH = date(1901, 1, 1)  # systems write this day, or an earli
 FIRST_TEST = date(1950, 1, 1)
 FIRST_NUMBERED_TEST = date(1985, 1, 1)  # SAS and Stata count from 1960, so their days would land before this
 SECONDS_A_DAY = 86_400
+EARLIEST_BIRTH_YEAR = 1750  # a bare number from this to the present year is a year, and not a spreadsheet's day
+PLACEHOLDER_YEAR = 9999
+EARLIEST_SHORT_YEAR = 80  # two digits are a test's year if they run from 1980 to the present
 
 
 def stands_alone(text: str) -> bool:
@@ -35,14 +38,14 @@ def _day_part(text: str) -> str:
 
 
 @_remembered
-def _either_way(text: str) -> tuple[int, int] | None:
+def _day_and_month_in_any_order(text: str) -> tuple[int, int] | None:
     match = _NUMERIC.fullmatch(_day_part(text))
     return (int(match[1]), int(match[2])) if match and len(match[1]) <= 2 else None
 
 
 def _order(texts: Iterable[str | None]) -> str | None:
-    """ "mdy", "dmy", "mixed" or "either"; None if no date depends on it."""
-    pairs = [pair for text in texts if text and (pair := _either_way(text)) and pair[0] != pair[1]]
+    """One of "mdy", "dmy", "mixed" and "either"; None if no date depends on it."""
+    pairs = [pair for text in texts if text and (pair := _day_and_month_in_any_order(text)) and pair[0] != pair[1]]
     month_first = sum(1 for first, second in pairs if first <= 12 < second)
     day_first = sum(1 for first, second in pairs if second <= 12 < first)
     if not month_first + day_first:
@@ -55,7 +58,8 @@ def _order(texts: Iterable[str | None]) -> str | None:
 def _fits_year_first(match: re.Match[str]) -> bool:
     year, month, day = map(int, match.groups())
     is_short = len(match[1]) == len(match[3]) == 2
-    return is_short and not date.today().year % 100 < year < 80 and 1 <= month <= 12 and 1 <= day <= 31
+    could_be_year = year <= date.today().year % 100 or year >= EARLIEST_SHORT_YEAR
+    return is_short and could_be_year and 1 <= month <= 12 and 1 <= day <= 31
 
 
 def order_of(texts: list[str | None], column: str, options: ParseOptions, also: list[str | None]) -> str | None:
@@ -77,7 +81,8 @@ def order_of(texts: list[str | None], column: str, options: ParseOptions, also: 
     return order
 
 
-def _parts(text: str, order: str | None) -> tuple[str, int, int]:
+def _year_month_day(text: str, order: str | None) -> tuple[str, int, int]:
+    """The year stays as text, since it matters whether it has two digits or four."""
     if match := _COMPACT.fullmatch(text):
         return match[1], int(match[2]), int(match[3])
     if match := _NUMERIC.fullmatch(text):
@@ -104,11 +109,13 @@ def _calendar_day(year: int, month: int, day: int) -> date:
 @_remembered
 def parse_date(text: str, order: str | None, day_zero: date = DAY_ZERO) -> date:
     """The day of a test."""
-    today, earliest = date.today(), FIRST_TEST
+    today = date.today()
     if numbered := _DAY_NUMBER.fullmatch(text):
-        value, earliest = day_zero + timedelta(days=int(numbered[1])), FIRST_NUMBERED_TEST
+        earliest = FIRST_NUMBERED_TEST
+        value = day_zero + timedelta(days=int(numbered[1]))
     else:
-        year, month, day = _parts(_day_part(text), order)
+        earliest = FIRST_TEST
+        year, month, day = _year_month_day(_day_part(text), order)
         full_year = today.year - (today.year - int(year)) % 100 if len(year) == 2 else int(year)
         value = _calendar_day(full_year, month, day)
     if not earliest <= value <= today + timedelta(days=1):
@@ -122,13 +129,13 @@ def parse_birth_date(text: str, order: str | None, day_zero: date = DAY_ZERO) ->
     if not text.strip("0-/.: "):
         return None
     if numbered := _DAY_NUMBER.fullmatch(text):
-        count = int(numbered[1])
-        if count < 100:
+        number = int(numbered[1])
+        if number < 100:
             raise Unreadable("is not a date; write it as YYYY-MM-DD")
-        is_year = 1750 <= count <= date.today().year or count == 9999
-        value = date(count, 12, 31) if is_year else day_zero + timedelta(days=count)
+        is_year = EARLIEST_BIRTH_YEAR <= number <= date.today().year or number == PLACEHOLDER_YEAR
+        value = date(number, 12, 31) if is_year else day_zero + timedelta(days=number)
     else:
-        year, month, day = _parts(_day_part(text), order)
+        year, month, day = _year_month_day(_day_part(text), order)
         if len(year) == 2:
             raise NeedsSetting("the birth dates have two-digit years, which hide the century.\nExport four digits.")
         value = _calendar_day(int(year), month, day)
@@ -144,7 +151,7 @@ def birth_year(text: str) -> date | None:
     return date(int(year[0]), 12, 31) if year and is_real else None
 
 
-def _share_of_day(digits: str) -> int | None:
+def _seconds_from_day_fraction(digits: str) -> int | None:
     return round(float(f"0.{digits}") * SECONDS_A_DAY) % SECONDS_A_DAY or None
 
 
@@ -161,7 +168,7 @@ def _seconds(match: re.Match[str]) -> int | None:
 def parse_time(text: str) -> int | None:
     """Seconds after midnight."""
     if share := re.fullmatch(r"0[.,](\d+)", text):  # a spreadsheet's time without its format
-        return _share_of_day(share[1])
+        return _seconds_from_day_fraction(share[1])
     text = re.sub(
         r"^(\d\d?)[.h](\d\d)(?:\.(\d\d))?$", lambda found: ":".join(filter(None, found.groups())), text.lower()
     )
@@ -179,6 +186,6 @@ def parse_time(text: str) -> int | None:
 def time_in_date(text: str) -> int | None:
     """Seconds after midnight, if the date carries a time."""
     if numbered := _DAY_NUMBER.fullmatch(text):
-        return _share_of_day(numbered[2] or "0")
+        return _seconds_from_day_fraction(numbered[2] or "0")
     match = _ENDS_IN_CLOCK.search(text.lower()) or re.fullmatch(r"\d{8}t?(\d\d)(\d\d)(\d\d)?.*", text.lower())
     return _seconds(match) if match else None

@@ -25,7 +25,7 @@ class Located(NamedTuple):
 def batch_of(tests: list[Located], options: ParseOptions) -> Batch:
     """Devices' records laid out as a table's rows, so that one parser serves both."""
     records = [test.record for test in tests]
-    batch = Batch([test.file for test in tests], np.array([test.row for test in tests]), {})
+    batch = Batch(files=[test.file for test in tests], rows=np.array([test.row for test in tests]), cells={})
     for name in {name for record in records for name in record.cells}:
         batch.cells[name] = pa.array([record.cells.get(name, "") for record in records], pa.string())
     if options.feed == "photos":
@@ -48,5 +48,5 @@ def _place_points(batch: Batch, fields: list[list[FieldPoint]], options: ParseOp
         matrices[name] = values.reshape(-1, width)
     x, y = matrices.pop("x"), matrices.pop("y")
     field_points.place_by_coordinates(
-        batch, x, y, matrices, is_left=field_points.is_left_eye(batch, options), left_eyes="as_seen"
+        batch, x_deg=x, y_deg=y, values=matrices, is_left=field_points.is_left_eye(batch, options), left_eyes="as_seen"
     )

@@ -1,4 +1,8 @@
-"""A field's points onto the 24-2 grid, in right-eye format: by their coordinates, or else by their numbers."""
+"""A field's points onto the 24-2 grid, in right-eye format: by their coordinates, or else by their numbers.
+
+A left eye's field is the mirror image of a right eye's. Exports give it either as the eye saw it ("as_seen"), or
+already mirrored to match a right eye's ("right_eye_format"). `ml.geometry.grid` describes the grid.
+"""
 
 from typing import Literal
 
@@ -17,14 +21,15 @@ from arcuate.ml.geometry import grid
 LeftEyes = Literal["right_eye_format", "as_seen"]
 Run = dict[int, pa.Array]  # a run of numbered columns, by number
 
-BLIND_SPOT = ((15, 3), (15, -3))
+BLIND_SPOT = ((15, 3), (15, -3))  # x and y in degrees, for a right eye
 NASAL_STEP_DEG = 27  # the 24-2 reaches this far on the nose's side only, so its coordinates tell the eye
 PATTERN_BY_POINTS = "pattern_by_points"  # a cell that holds the pattern which the points themselves make
 MIN_FIELDS_FOR_FILLER = 3
+MAX_MARKED_SHARE = 1 / 3
 MAX_LIKELY_TD_DB = 15
 _LEFT_EYES_CURE = 'left_eyes = "as_seen" (as printed) or "right_eye_format"'
 _PARSERS = {"td": cells.number, "sens": cells.sensitivity}
-_BLIND = [grid.XY_24_2.index(xy) for xy in BLIND_SPOT]
+_BLIND = [grid.XY_24_2.index(xy) for xy in BLIND_SPOT]  # places among the 54
 _BLIND_IF_MIRRORED = [grid.MIRRORED_24_2[place] for place in _BLIND]
 _REACH_DEG = 30
 _PLACE_AT = np.full((2 * _REACH_DEG + 1, 2 * _REACH_DEG + 1), -1)  # by x and y; a negative index wraps round
@@ -38,23 +43,26 @@ def is_left_eye(batch: Batch, options: ParseOptions) -> np.ndarray:
 
 def place_by_coordinates(
     batch: Batch,
-    x: np.ndarray,
-    y: np.ndarray,
+    *,
+    x_deg: np.ndarray,
+    y_deg: np.ndarray,
     values: dict[str, np.ndarray],
     is_left: np.ndarray,
     left_eyes: LeftEyes | None,
 ) -> None:
     """Set the batch's points from matrices with a row for each field. `left_eyes` decides where the grid cannot."""
-    x, y = np.rint(x), np.rint(y)
+    x, y = np.rint(x_deg), np.rint(y_deg)
     reaches_left, reaches_right = (((x == side * NASAL_STEP_DEG) & (abs(y) == 3)).any(1) for side in (-1, 1))
-    is_told = reaches_left != reaches_right
-    batch.flag(is_told & reaches_right & ~is_left, "the points' coordinates are a left eye's, and the eye is right")
+    grid_tells_eye = reaches_left != reaches_right
+    batch.flag(
+        grid_tells_eye & reaches_right & ~is_left, "the points' coordinates are a left eye's, and the eye is right"
+    )
     if left_eyes is None and (is_left & reaches_left & reaches_right).any():
         raise NeedsSetting(
             "the coordinates of a 30-2 do not tell whether left eyes have been mirrored.\n"
             f"Set {_LEFT_EYES_CURE} under [exports.sap] in arcuate.toml."
         )
-    is_as_seen = is_left & np.where(is_told, reaches_right, left_eyes == "as_seen")
+    is_as_seen = is_left & np.where(grid_tells_eye, reaches_right, left_eyes == "as_seen")
     x = np.where(is_as_seen[:, None], -x, x)
 
     is_placed = ~np.isnan(x + y)
@@ -65,13 +73,15 @@ def place_by_coordinates(
         rows, columns = np.nonzero(~np.isnan(given) & (places >= 0))
         placed = np.full((len(x), len(grid.XY_24_2)), np.nan, np.float32)
         placed[rows, places[rows, columns]] = given[rows, columns]
-        is_twice = np.bincount(rows, minlength=len(x)) > (~np.isnan(placed)).sum(1)
+        is_twice = np.bincount(rows, minlength=len(x)) > np.count_nonzero(~np.isnan(placed), axis=1)
         batch.flag(is_twice, f"two {name} points have the same coordinates")
         batch.points[name] = placed
 
     has_other_points = (is_placed & (places < 0)).any(1)
     patterns = np.select(
-        [reaches_left & reaches_right, has_other_points & is_told, has_other_points], ["30-2", "24-2C", "other"], ""
+        [reaches_left & reaches_right, has_other_points & grid_tells_eye, has_other_points],
+        ["30-2", "24-2C", "other"],
+        "",
     )
     batch.cells[PATTERN_BY_POINTS] = pa.array(patterns.tolist(), pa.binary())
 
@@ -82,7 +92,7 @@ def place_columns(batch: Batch, runs: dict[str, Run], left_eyes: LeftEyes | None
     values = {name: run for name, run in runs.items() if name in _PARSERS}
     if "x" not in runs:
         for name, run in values.items():
-            batch.points[name] = _by_number(batch, name, run, is_left & (left_eyes == "as_seen"))
+            batch.points[name] = _by_number(batch, name, run, is_as_seen=is_left & (left_eyes == "as_seen"))
             _refuse_mirrored(batch, name, is_left, options)
         return
     numbers = sorted({number for run in values.values() for number in run})
@@ -97,7 +107,7 @@ def place_columns(batch: Batch, runs: dict[str, Run], left_eyes: LeftEyes | None
                 parsed, is_unreadable = cells.points([run[number]], _PARSERS[name])
                 batch.flag(is_unreadable & ~is_blind_spot[:, column], f"a {name} point is not a number")
                 matrices[name][:, column] = parsed[:, 0]
-    place_by_coordinates(batch, x, y, matrices, is_left, left_eyes)
+    place_by_coordinates(batch, x_deg=x, y_deg=y, values=matrices, is_left=is_left, left_eyes=left_eyes)
 
 
 def _numbers(batch: Batch, name: str, columns: list[pa.Array]) -> np.ndarray:
@@ -108,7 +118,7 @@ def _numbers(batch: Batch, name: str, columns: list[pa.Array]) -> np.ndarray:
 
 def _coordinates(numbers: set[int]) -> dict[int, tuple[int, int]]:
     """Where each numbered column lies, for a right eye."""
-    if numbers == set(range(1, 53)):
+    if numbers == set(range(1, len(grid.KEPT) + 1)):
         return dict(enumerate((grid.XY_24_2[place] for place in grid.KEPT), 1))
     for pattern in (grid.XY_24_2, grid.XY_30_2):
         places = dict(enumerate(pattern, 1))
@@ -130,7 +140,7 @@ def _by_number(batch: Batch, name: str, run: Run, is_as_seen: np.ndarray) -> np.
     seen = [number for number in run if number not in blind]
     parts = [_numbers(batch, name, [run[number] for number in seen])]
     if blind:
-        parts.append(cells.points([run[number] for number in blind], cells.sensitivity)[0])
+        parts.append(cells.points([run[number] for number in blind], cells.sensitivity).values)
     values = np.column_stack([*parts, np.full(len(batch.rows), np.nan, np.float32)])
 
     def placed(coordinates: dict[int, tuple[int, int]]) -> np.ndarray:
@@ -147,17 +157,20 @@ def _refuse_mirrored(batch: Batch, name: str, is_left: np.ndarray, options: Pars
     def is_on_wrong_side(is_marked: np.ndarray) -> np.ndarray:
         is_filled = ~np.isnan(placed[:, _BLIND]).any(1) & ~is_marked[:, _BLIND].all(1)
         # In a field that is marked all over, two marks say nothing.
-        return is_marked[:, _BLIND_IF_MIRRORED].all(1) & is_filled & (is_marked.mean(1) < 1 / 3)
+        has_few_marks = np.count_nonzero(is_marked, axis=1) / is_marked.shape[1] < MAX_MARKED_SHARE
+        return is_marked[:, _BLIND_IF_MIRRORED].all(1) & is_filled & has_few_marks
 
-    by_gaps, by_filler = is_on_wrong_side(np.isnan(placed)), np.zeros(len(placed), bool)
+    by_gaps = is_on_wrong_side(np.isnan(placed))
+    by_filler = np.zeros(len(placed), bool)
     if name == "td":  # a sensitivity of 0 is only a defect
         is_no_deviation = (placed > MAX_LIKELY_TD_DB) | (placed < TD_RANGE_DB[0])
         by_filler = is_on_wrong_side(placed == 0) | (
-            is_no_deviation[:, _BLIND_IF_MIRRORED].any(1) & (is_no_deviation.sum(1) <= len(_BLIND))
+            is_no_deviation[:, _BLIND_IF_MIRRORED].any(1) & (np.count_nonzero(is_no_deviation, axis=1) <= len(_BLIND))
         )
     for side, rows in (("left", is_left), ("right", ~is_left)):
-        has_filler = by_filler[rows].sum() >= max(MIN_FIELDS_FOR_FILLER, rows.sum() / 2)
-        if has_filler or by_gaps[rows].sum() >= max(1, rows.sum() / 2):
+        half = np.count_nonzero(rows) / 2
+        has_filler = np.count_nonzero(by_filler[rows]) >= max(MIN_FIELDS_FOR_FILLER, half)
+        if has_filler or np.count_nonzero(by_gaps[rows]) >= max(1, half):
             cure = options.cure(_LEFT_EYES_CURE) if side == "left" else "Check the eye column, and the points' order."
             raise NeedsSetting(
                 f"the {side} eyes have their blind spot on the wrong side, so they are mirrored.\n{cure}"
@@ -165,10 +178,11 @@ def _refuse_mirrored(batch: Batch, name: str, is_left: np.ndarray, options: Pars
     batch.flag(by_gaps, "the blind spot is on the wrong side; lay the field out as the table's others are")
 
 
-def require_sensitivities(values: np.ndarray) -> None:
-    """visualFields gives sensitivities and total deviations the same column names."""
-    looks_like_td = ~(values > 15).any(1) & (values < grid.BELOW_ZERO_DB).any(1)
-    if looks_like_td.mean() > 0.5 or not (values > 15).any():
+def require_sensitivities(values_db: np.ndarray) -> None:
+    """Stop if these seem to be total deviations, which the R package visualFields gives the same column names."""
+    is_too_high_for_td = values_db > MAX_LIKELY_TD_DB
+    looks_like_td = ~is_too_high_for_td.any(1) & (values_db < grid.BELOW_ZERO_DB).any(1)
+    if np.count_nonzero(looks_like_td) > len(values_db) / 2 or not is_too_high_for_td.any():
         raise NeedsSetting(
             "l1..l54 seem to hold total deviations, not sensitivities.\n"
             'Set values = "td" or "sensitivity" under [exports.sap] in arcuate.toml.'

@@ -44,50 +44,63 @@ def _without_records(accounts: dict[str, FileAccount], feed: str) -> ParsedFiles
 
 def _unreadable_file(name: str, problem: str, feed: str, contents: counting.Contents) -> ParsedFiles:
     account = FileAccount("unreadable", rows=contents.records, uncounted_bytes=contents.uncounted_bytes)
-    return ParsedFiles(records.unreadable(name, problem, feed, [None] * contents.records), {name: account})
+    return ParsedFiles(records.unreadable(name, problem, feed, rows=[None] * contents.records), {name: account})
 
 
 def parse_table(root: Path, name: str, options: ParseOptions, vectors: BinaryIO) -> ParsedFiles:
+    """One table's records, with its points appended to `vectors`. A bad file gives unreadable ones, and no error."""
     account = FileAccount()
     try:
         devices.require_target(root / name)
         parts = [
-            _parse_sheet(sheet, name, options, vectors, account) for sheet in sheets.read_sheets(root / name, options)
+            _parse_sheet(sheet, file_name=name, options=options, vectors=vectors, account=account)
+            for sheet in sheets.read_sheets(root / name, options)
         ]
     except NeedsSetting as need:
         return _without_records({name: FileAccount(needs=str(need))}, options.feed)
     except tables.NoHeader as error:
         problem = f"{error}; add the header, or map its names under [exports.{options.feed}.columns]"
-        contents = counting.Contents(error.rows) if error.rows > 1 else counting.count_records(root / name)
+        contents = counting.Contents(records=error.rows) if error.rows > 1 else counting.count_records(root / name)
         return _unreadable_file(name, problem, options.feed, contents)
     except (Unreadable, *tables.DAMAGE) as error:
         return _unreadable_file(name, problem_of(error), options.feed, counting.count_records(root / name))
     return ParsedFiles(_stacked(parts, options.feed), {name: account})
 
 
-def _parse_sheet(sheet: Sheet, name: str, options: ParseOptions, vectors: BinaryIO, account: FileAccount) -> pa.Table:
-    found, parts, passed_over_before = None, [], account.rows_passed_over
+def _parse_sheet(
+    sheet: Sheet, *, file_name: str, options: ParseOptions, vectors: BinaryIO, account: FileAccount
+) -> pa.Table:
+    """The sheet's records. Its rows are added to its file's `account`."""
+    found = None
+    parts = []
+    passed_over_before = account.rows_passed_over
     try:
         if sheet.header:
             found = layout.match(sheet.header, options)
-            account.kind = "mapped table" if found.is_mapped else account.kind
-            batches = sheets.batches(sheet, found, name, options, account)
-            parts.append(records.parse(batches, options, vectors, found, sheet.day_zero))
-            account.further_codes += len(parts[0]) - len(parts[0]["row"].unique())
+            if found.is_mapped:
+                account.kind = "mapped table"
+            batches = sheets.batches(sheet, found, file_name=file_name, options=options, account=account)
+            parsed = records.parse(batches, options, vectors, layout=found, day_zero=sheet.day_zero)
+            parts.append(parsed)
+            account.further_codes += len(parsed) - len(parsed["row"].unique())
     except layout.LacksColumns as error:
         account.rows_passed_over = passed_over_before
         count = sum(len(chunk.rows) for chunk in sheet.chunks(set()))
-        parts.append(records.unreadable(name, str(error), options.feed, [None] * count))
+        parts.append(records.unreadable(file_name, str(error), options.feed, rows=[None] * count))
     above = titles.records_above_header(sheet, found, options.feed)
-    parts.append(records.unreadable(name, titles.ABOVE_THE_HEADER, options.feed, [*above]))
-    account.rows_passed_over += len(sheet.above) - len(above) + (1 if sheet.header else 0)
+    parts.append(records.unreadable(file_name, titles.ABOVE_THE_HEADER, options.feed, rows=[*above]))
+    account.rows_passed_over += len(sheet.above) - len(above)
+    if sheet.header:
+        account.rows_passed_over += 1
     account.rows += sheet.count_rows()
     return _stacked(parts, options.feed)
 
 
 def parse_device_files(root: Path, names: list[str], options: ParseOptions, vectors: BinaryIO) -> ParsedFiles:
     """Files that are not tables. Most hold one test, so those whose dates are plain are typed together."""
-    parts, together, accounts = [], [], {}
+    parts: list[ParsedFiles] = []  # of the files that are typed alone, or are unreadable
+    together: list[Located] = []
+    accounts: dict[str, FileAccount] = {}
     for name in names:
         try:
             kind, found = devices.read_device_file(root / name, options.feed)
@@ -130,11 +143,12 @@ def _parse_as_one(tests: list[Located], kind: str, options: ParseOptions, vector
 
 def parse_image_names(names: list[str], options: ParseOptions) -> ParsedFiles:
     """Images that no table lists, by the pattern for file names. The names are read as the rows of one table."""
-    pattern, tests, parts = options.settings.file_pattern, [], []
+    pattern = options.settings.file_pattern
+    tests, parts = [], []
     cause = "its name does not fit file_pattern" if pattern else "file_pattern is not set"
     for name in names:
         if found := pattern and re.search(pattern, name.removeprefix("photos/")):
-            tests.append(Located(name, 1, DeviceRecord(found.groupdict(default=""))))
+            tests.append(Located(file=name, row=1, record=DeviceRecord(found.groupdict(default=""))))
         else:
             problem = f"no table lists the image and {cause}; add its row, or set the pattern"
             parts.append(_unreadable_file(name, problem, "photos", counting.Contents()))

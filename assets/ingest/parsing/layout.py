@@ -10,6 +10,7 @@ from arcuate.assets.ingest.parsing.options import ParseOptions
 from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
 
 MIN_PROFILE_POINTS = 256
+MAX_CODE_HEADING_LETTERS = 39
 _RUN_NAMES = {"td": "td_1..td_54", "sens": "sens_1..sens_54", "rnfl": "rnfl_1..rnfl_768"}
 
 
@@ -24,7 +25,7 @@ class Layout:
     header: list[str]
     cells: dict[str, int]  # plain name to place in the header
     points: dict[str, dict[int, int]]  # plain name to {point number: place}
-    is_mapped: bool
+    is_mapped: bool  # by the site's own [exports.FEED.columns]
     is_visualfields: bool  # the R package's layout, whose rates are fractions
     spare: dict[str, int] = field(default_factory=dict)  # in a table of codes, the columns that may hold more
 
@@ -38,7 +39,9 @@ def header_score(row: list[str], options: ParseOptions) -> int:
 
 def match(header: list[str], options: ParseOptions) -> Layout:
     """Find the feed's columns in a header, by the site's mapping or their known spellings."""
-    feed, names, mapping = options.feed, list(map(squashed, header)), options.settings.columns
+    feed = options.feed
+    names = list(map(squashed, header))
+    mapping = options.settings.columns
     spellings = _spellings(feed)
     templates = {name: f"{name}{{n}}" for name in NUMBERED.get(feed, ())}
     is_visualfields = feed == "sap" and {"id", "l1", "l54"} <= set(names)
@@ -75,7 +78,9 @@ def match(header: list[str], options: ParseOptions) -> Layout:
 
 def is_code_heading(heading: str, feed: str) -> bool:
     name = squashed(heading)
-    return len(name) < 40 and not name.isdecimal() and bool(re.fullmatch(CODE_HEADINGS[feed], name))
+    return (
+        len(name) <= MAX_CODE_HEADING_LETTERS and not name.isdecimal() and bool(re.fullmatch(CODE_HEADINGS[feed], name))
+    )
 
 
 def _spellings(feed: str) -> dict[str, list[str]]:
@@ -124,19 +129,20 @@ def _point_places(names: list[str], templates: dict[str, str], mapped: dict[str,
 
 
 def _numbered(names: list[str], template: str) -> dict[int, int]:
+    """The place of each column that fits a template such as "td{n}", by its number."""
     before, after = map(squashed, template.split("{n}"))
     matches = ((place, re.fullmatch(rf"{before}(\d+){after}", name)) for place, name in enumerate(names))
-    return _once([(int(match[1]), place) for place, match in matches if match])
+    return _without_repeats([(int(match[1]), place) for place, match in matches if match])
 
 
-def _once(numbered: list[tuple[int, int]]) -> dict[int, int]:
+def _without_repeats(numbered: list[tuple[int, int]]) -> dict[int, int]:
     if len(dict(numbered)) < len(numbered):
         raise Unreadable("two columns have the same point's name; remove one")
     return dict(numbered)
 
 
 def _long_run(names: list[str]) -> dict[int, int]:
-    """The one run of numbered columns that is long enough to be a profile, whatever HEYEX calls it."""
+    """The one run of numbered columns that is long enough to be a profile, whatever the scanner's software calls it."""
     runs = defaultdict(list)
     for place, name in enumerate(names):
         if match := re.fullmatch(r"(.*?)(\d+)(\D*)", name):
@@ -147,7 +153,7 @@ def _long_run(names: list[str]) -> dict[int, int]:
             'several runs of columns could be the profile.\nName it, as in rnfl = "Thickness {n}", '
             "under [exports.rnfl.columns] in arcuate.toml."
         )
-    return _once(long[0]) if long else {}
+    return _without_repeats(long[0]) if long else {}
 
 
 def _require_needs(layout: Layout, options: ParseOptions, absent: list[str]) -> None:

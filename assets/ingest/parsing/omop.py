@@ -11,7 +11,7 @@ from arcuate.assets.ingest.readers.refusals import Unreadable
 PREFIX = "omop\t"
 
 
-def whole(text: str) -> int:
+def date_part(text: str) -> int:
     """A year, month or day, even if it is written as 1950.0."""
     value = number(text)
     if not 0 <= value <= 9999 or not value.is_integer():
@@ -24,7 +24,11 @@ def birth_date(year: int | None, month: int | None, day: int | None) -> date | N
     if not year:
         return None
     try:
-        born = date(year, month or 12, (month and day) or calendar.monthrange(year, month or 12)[1])
+        if month and day:
+            born = date(year, month, day)
+        else:
+            _, last_day = calendar.monthrange(year, month or 12)
+            born = date(year, month or 12, last_day)
     except ValueError:
         return None
     return born if born > LAST_PLACEHOLDER_BIRTH else None

@@ -17,7 +17,10 @@ class ParseOptions:
 
     @classmethod
     def of(cls, feed: str, settings: Settings, has_patients: bool) -> "ParseOptions":
-        return cls(feed, getattr(settings.exports, feed), needs_birth=feed == "patients" or not has_patients)
+        """A feed's options. `has_patients` says whether the site has a patients feed to give birth dates."""
+        return cls(
+            feed=feed, settings=getattr(settings.exports, feed), needs_birth=feed == "patients" or not has_patients
+        )
 
     def cure(self, setting: str) -> str:
         """The sentence that says where to put a setting."""

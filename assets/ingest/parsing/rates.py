@@ -1,4 +1,8 @@
-"""Fixation losses and false positives, as percents. They come as counts, percents or bare numbers."""
+"""Fixation losses and false positives, as percents. They come as counts, percents or bare numbers.
+
+Both say how far a visual field can be trusted: how often the eye looked away, and how often the patient pressed the
+button when there was no light.
+"""
 
 import re
 from collections.abc import Iterable
@@ -12,8 +16,8 @@ NOT_MEASURED = -100  # the perimeter's own mark
 _AS_DATE = "was turned into a date by a spreadsheet (3/14 becomes 14-Mar); export the column as text"
 
 
-def _is_serial(value: float) -> bool:
-    return 20_000 < value < 80_000
+def _is_spreadsheet_day_number(value: float) -> bool:
+    return 20_000 < value < 80_000  # from 1954 to 2119
 
 
 def unit_of(texts: Iterable[str | None], column: str, options: ParseOptions) -> str:
@@ -45,8 +49,9 @@ def parse_rate(text: str, unit: str) -> float | None:
     if re.fullmatch(r"\d+[-/. ]([a-z]{3}|\d+[-/.]\d+).*|[a-z]{3}[-. ]+\d+", text):
         raise Unreadable(_AS_DATE)
     value = number(text.removesuffix("%").strip())
-    if _is_serial(value):
+    if _is_spreadsheet_day_number(value):
         raise Unreadable(_AS_DATE)
     if value == NOT_MEASURED:
         return None
-    return round(value * (1 if text.endswith("%") or unit == "percent" else 100), 4)
+    is_percent = text.endswith("%") or unit == "percent"
+    return round(value if is_percent else value * 100, 4)

@@ -20,7 +20,7 @@ from arcuate.assets.ingest.parsing.vectors import Summary, VectorWriter, canonic
 from arcuate.assets.ingest.parsing.words import UNRECOGNISED
 from arcuate.ml.geometry import circle
 
-Values = dict[str, pa.Array]
+Values = dict[str, pa.Array]  # some of a raw table's columns, by name
 
 
 def parse(
@@ -31,24 +31,27 @@ def parse(
     day_zero: date = dates.DAY_ZERO,
 ) -> pa.Table:
     """The records of one sheet or of some device files. Their points are appended to `vectors`."""
-    feed, writer = options.feed, VectorWriter(vectors, options.feed)
+    feed = options.feed
+    writer = VectorWriter(vectors, feed)
     text = TextColumns(map(writer.write, batches), options, day_zero)
     if not len(text.rows):
         return from_columns({}, PARSED[feed])
     if layout and feed in CODE_FEEDS:
-        return from_columns(_coded(text, layout), PARSED[feed])
+        return from_columns(_coded_values(text, layout), PARSED[feed])
     values = {"patient_id": text.patient_id(required=options.needs_identity), "issuer": text.word("issuer")}
     if feed == "patients":
-        values |= _patient(text)
+        values |= _patient_values(text)
     else:
         points = writer.summary()
-        values |= _test(text)
+        values |= _test_values(text)
         if feed == "sap":
-            values |= _field(text, points, rate_unit="fraction" if layout and layout.is_visualfields else None)
+            values |= _field_values(text, points, rate_unit="fraction" if layout and layout.is_visualfields else None)
         elif feed == "rnfl":
-            values |= _circle_scan(text, points)
+            values |= _circle_scan_values(text, points)
+        elif feed == "photos":
+            values |= _photograph_values(text)
         else:
-            values |= _photograph(text) if feed == "photos" else _rim_scan(text)
+            values |= _rim_scan_values(text)
         values["content"] = _content_hash(values, points.get("values", np.zeros(len(text.rows), np.uint64)))
     _flag_impossible(text, values)
     return from_columns(values | _provenance(text), PARSED[feed])
@@ -61,10 +64,10 @@ def unreadable(name: str, problem: str, feed: str, rows: list[int | None]) -> pa
     return from_columns(columns | {"row": pa.array(rows, WHOLE)}, PARSED[feed])
 
 
-def _patient(text: TextColumns) -> Values:
+def _patient_values(text: TextColumns) -> Values:
     birth_date = text.birth_date()
     if "year_of_birth" in text.cells:
-        parts = [text.get(f"{part}_of_birth", omop.whole, WHOLE).to_pylist() for part in ("year", "month", "day")]
+        parts = [text.get(f"{part}_of_birth", omop.date_part, WHOLE).to_pylist() for part in ("year", "month", "day")]
         birth_date = pc.coalesce(birth_date, pa.array(map(omop.birth_date, *parts), DATE))
     values = {"birth_date": birth_date}
     for name, in_omop in (("sex", "gender"), ("race", "race"), ("ethnicity", "ethnicity")):
@@ -73,11 +76,11 @@ def _patient(text: TextColumns) -> Values:
             if column in text.cells:  # each is looked up only where those before it did not say
                 is_open = pc.and_(values[name].is_null(), pc.not_equal(text.cells[column], b"0"))  # OMOP's "none"
                 text.cells[column] = pc.if_else(is_open, text.cells[column], None)
-                values[name] = pc.coalesce(values[name], text.word(column, like=name))
+                values[name] = pc.coalesce(values[name], text.word(column, vocabulary_of=name))
     return values
 
 
-def _coded(text: TextColumns, layout: Layout) -> Values:
+def _coded_values(text: TextColumns, layout: Layout) -> Values:
     codes = coded_rows.code_records(text, layout)
     ids = text.patient_id(required=False)
     is_empty = pc.and_(codes["code"].is_null(), codes["not_a_code"].is_null())
@@ -96,7 +99,7 @@ def _coded(text: TextColumns, layout: Layout) -> Values:
     )
 
 
-def _test(text: TextColumns) -> Values:
+def _test_values(text: TextColumns) -> Values:
     values = {
         "eye": text.needed_word("eye", required=True),
         "date": text.test_date(required=text.options.needs_identity),
@@ -108,12 +111,12 @@ def _test(text: TextColumns) -> Values:
     return values
 
 
-def _field(text: TextColumns, points: Summary, rate_unit: str | None) -> Values:
+def _field_values(text: TextColumns, points: Summary, rate_unit: str | None) -> Values:
     errors, trials = text.number("fixation_errors"), text.number("fixation_trials")
-    counted = pc.divide(pc.multiply(errors, 100), pc.if_else(pc.greater(trials, 0), trials, None))
+    counted_percent = pc.divide(pc.multiply(errors, 100), pc.if_else(pc.greater(trials, 0), trials, None))
     return {
-        "fixation_losses_percent": pc.coalesce(counted, text.rate("fixation_losses", rate_unit)),
-        "false_positives_percent": text.rate("false_positives", rate_unit),
+        "fixation_losses_percent": pc.coalesce(counted_percent, text.rate_percent("fixation_losses", rate_unit)),
+        "false_positives_percent": text.rate_percent("false_positives", rate_unit),
         "md_db": text.number("md"),
         "psd_db": text.number("psd"),
         "psd_p_percent": text.word("psd_p", type_=NUMBER),
@@ -127,12 +130,12 @@ def _field(text: TextColumns, points: Summary, rate_unit: str | None) -> Values:
     }
 
 
-def _rim_scan(text: TextColumns) -> Values:
+def _rim_scan_values(text: TextColumns) -> Values:
     widths = {f"{name}_um": text.number(f"mrw_{name}") for name in ("global", *circle.SECTORS)}
     return widths | {"quality_db": text.number("quality")}
 
 
-def _circle_scan(text: TextColumns, points: Summary) -> Values:
+def _circle_scan_values(text: TextColumns, points: Summary) -> Values:
     means = {name: text.number(f"rnfl_{name}") for name in circle.BOUNDS_DEG}
     kind = text.word("scan_type", if_unknown=UNRECOGNISED)
     said = pc.coalesce(text.needed_word("sectors"), pc.if_else(pc.is_in(kind, pa.array(circle.LAYOUTS)), kind, None))
@@ -159,16 +162,17 @@ def _circle_scan(text: TextColumns, points: Summary) -> Values:
     return values | {f"{name}_um": um for name, um in means.items()}
 
 
-def _photograph(text: TextColumns) -> Values:
+def _photograph_values(text: TextColumns) -> Values:
     kinds = [
         text.word(name, if_unknown=UNRECOGNISED).fill_null("colour") for name in ("image_type", "modality", "camera")
     ]
     is_colour = np.all([np.asarray(pc.equal(kind, "colour")) for kind in kinds], axis=0)
+    burned_in_text = text.distinct("burned_in_text").parse(vocabularies.YES_OR_NO, TEXT).values
     return {
         "image": text.get("file", str, required=True),
         "stereo": pc.equal(text.needed_word("stereo"), "true"),
         "is_colour": pa.array(is_colour, FLAG),
-        "has_burned_in_text": pc.equal(text.distinct("burned_in_text").parse(vocabularies.YES_OR_NO, TEXT)[0], "true"),
+        "has_burned_in_text": pc.equal(burned_in_text, "true"),
     }
 
 
@@ -188,13 +192,16 @@ def _content_hash(values: Values, points_hash: np.ndarray) -> pa.Array:
 def _flag_impossible(text: TextColumns, values: Values) -> None:
     for column in PARSED[text.options.feed]:
         if column.between and column.name in values:
-            numbers, (low, high) = np.asarray(values[column.name]), column.between
+            numbers = np.asarray(values[column.name])
+            low, high = column.between
             text.flag(
                 (numbers < low) | (numbers > high), f"{column.name} is impossible: outside {low:g} to {high:g}", numbers
             )
 
 
 def _provenance(text: TextColumns) -> Values:
+    """Where each record came from, and what was wrong with it. Call it last, once every column has been parsed."""
+
     def by_place(found: dict[int, str]) -> pa.Array:
         column = np.full(len(text.rows), None, object)
         column[list(found)] = list(found.values())

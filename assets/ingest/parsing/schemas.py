@@ -52,9 +52,9 @@ _CODE = (
 _QUALITY = Column("quality_db", NUMBER, "Signal quality", between=(-10, 100), median_between=(5, 60))
 
 
-def _thickness(name: str, most_um: float, typical_um: tuple[float, float]) -> Column:
+def _thickness(name: str, max_um: float, typical_um: tuple[float, float]) -> Column:
     median = typical_um if name == "global" else None
-    return Column(f"{name}_um", NUMBER, f"Mean thickness: {name}", between=(0, most_um), median_between=median)
+    return Column(f"{name}_um", NUMBER, f"Mean thickness: {name}", between=(0, max_um), median_between=median)
 
 
 _VALUES: dict[str, Schema] = {
@@ -95,9 +95,9 @@ _VALUES: dict[str, Schema] = {
         Column("profile_um_mean", NUMBER, "The profile's own mean, whatever global mean the export states"),
         Column("unsegmented_fraction", NUMBER, "The share of the profile that was missing"),
         Column("sector_layout", TEXT, "The sectors' bounds: classic or gmpe", choices=tuple(LAYOUTS)),
-        *(_thickness(name, 1000, (30, 180)) for name in BOUNDS_DEG),
+        *(_thickness(name, max_um=1000, typical_um=(30, 180)) for name in BOUNDS_DEG),
     ),
-    "mrw": (*_TEST, _QUALITY, *(_thickness(name, 1500, (50, 600)) for name in ("global", *SECTORS))),
+    "mrw": (*_TEST, _QUALITY, *(_thickness(name, max_um=1500, typical_um=(50, 600)) for name in ("global", *SECTORS))),
     "photos": (
         *(column.but(choices=("OD", "OS", "OU")) if column is EYE else column for column in _TEST),
         Column("image", TEXT, "The image file, relative to exports/"),

@@ -1,4 +1,7 @@
-"""Which layout of sectors each RNFL scan has: the classic circle's, or the Glaucoma Module's (GMPE)."""
+"""Which layout of sectors each RNFL scan has: the classic circle's, or the Glaucoma Module's (GMPE).
+
+Both cut the circle into six sectors with the same names, but at other angles, so their means cannot be compared.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -20,13 +23,15 @@ def layouts_of(said: pa.Array, means_um: dict[str, np.ndarray], setting: str | N
 
 def _told_by_global_mean(means_um: dict[str, np.ndarray]) -> pa.Array:
     """The device weights each sector by its angle, so its global mean may fit one layout and not the other."""
-    sectors, global_um = np.column_stack([means_um[name] for name in circle.SECTORS]), means_um["global"]
+    sectors_um = np.column_stack([means_um[name] for name in circle.SECTORS])
+    global_um = means_um["global"]
     # Both sides were rounded: to whole microns, or else to a decimal or finer.
-    tolerance_um = np.where(global_um % 1 == 0, 0.5, 0.1) + np.where((sectors % 1 == 0).all(1), 0.5, 0.1)
-    classic, gmpe = (
-        abs(sectors @ circle.sector_weights(layout) - global_um) <= tolerance_um for layout in ("classic", "gmpe")
+    tolerance_um = np.where(global_um % 1 == 0, 0.5, 0.1) + np.where((sectors_um % 1 == 0).all(1), 0.5, 0.1)
+    fits_classic, fits_gmpe = (
+        abs(sectors_um @ circle.sector_weights(layout) - global_um) <= tolerance_um for layout in ("classic", "gmpe")
     )
-    judged = np.count_nonzero(~np.isnan(sectors.sum(1) + global_um))
-    if np.count_nonzero(classic | gmpe) < MIN_FITTING_SHARE * judged:  # the global mean was made some other way
+    judged = np.count_nonzero(~np.isnan(sectors_um.sum(1) + global_um))
+    fitting = np.count_nonzero(fits_classic | fits_gmpe)
+    if fitting < MIN_FITTING_SHARE * judged:  # the global mean was made some other way
         return pa.nulls(len(global_um), TEXT)
-    return pa.array(np.where(gmpe, "gmpe", "classic").tolist(), TEXT, mask=classic == gmpe)
+    return pa.array(np.where(fits_gmpe, "gmpe", "classic").tolist(), TEXT, mask=fits_classic == fits_gmpe)

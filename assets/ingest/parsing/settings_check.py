@@ -20,7 +20,8 @@ def require_sound(options: ParseOptions) -> None:
 
 def _check_columns(options: ParseOptions) -> None:
     numbered = NUMBERED.get(options.feed, ())
-    known, place = [*COLUMNS[options.feed], *numbered], f"arcuate.toml, exports.{options.feed}.columns"
+    known = [*COLUMNS[options.feed], *numbered]
+    place = f"arcuate.toml, exports.{options.feed}.columns"
     for name, header in options.settings.columns.items():
         if name not in known:
             raise ArcuateError(f"{place}: {unknown_name('column', name, known)}")

@@ -23,19 +23,21 @@ def read_sheets(path: Path, options: ParseOptions) -> list[Sheet]:
     return tables.read_sheets(path, partial(header_score, options=options))
 
 
-def batches(sheet: Sheet, layout: Layout, name: str, options: ParseOptions, account: FileAccount) -> Iterator[Batch]:
+def batches(
+    sheet: Sheet, layout: Layout, *, file_name: str, options: ParseOptions, account: FileAccount
+) -> Iterator[Batch]:
     """The rows below the header. Blank ones, and the header where files were joined, go on the account."""
     numeric = {place for places in layout.points.values() for place in places.values()}
     for chunk in sheet.chunks(numeric):
         filled = _without_filler(chunk, layout)
         account.rows_passed_over += len(chunk.rows) - len(filled.rows)
         if len(filled.rows):
-            yield _batch(filled, layout, name, options)
+            yield _batch(filled, layout, file_name, options)
 
 
-def _batch(chunk: Chunk, layout: Layout, name: str, options: ParseOptions) -> Batch:
+def _batch(chunk: Chunk, layout: Layout, file_name: str, options: ParseOptions) -> Batch:
     text = {column: chunk.columns[place].cast(pa.binary()) for column, place in (layout.cells | layout.spare).items()}
-    batch = Batch([name] * len(chunk.rows), chunk.rows, text)
+    batch = Batch(files=[file_name] * len(chunk.rows), rows=chunk.rows, cells=text)
     if chunk.widths is not None:
         _flag_ragged(batch, chunk.widths, layout)
     runs = {
@@ -46,14 +48,15 @@ def _batch(chunk: Chunk, layout: Layout, name: str, options: ParseOptions) -> Ba
         batch.points["rnfl"] = _profiles(batch, runs["rnfl"])
     elif runs:
         # Beside a mapping, the setting speaks of the mapped tables alone.
-        is_meant = layout.is_mapped or not (options.settings.columns or layout.is_visualfields)
-        field_points.place_columns(batch, runs, options.settings.left_eyes if is_meant else None, options)
+        setting_applies = layout.is_mapped or not (options.settings.columns or layout.is_visualfields)
+        field_points.place_columns(batch, runs, options.settings.left_eyes if setting_applies else None, options)
         if layout.is_visualfields and not options.settings.values:
             field_points.require_sensitivities(batch.points["sens"])
     return batch
 
 
 def _without_filler(chunk: Chunk, layout: Layout) -> Chunk:
+    """Without the rows that are blank or repeat the header."""
     header = layout.header
     is_filler = np.ones(len(chunk.rows), bool) if chunk.widths is None else chunk.widths <= len(header)
     for place in sorted(range(len(header)), key=lambda place: place not in layout.cells.values()):
@@ -73,6 +76,7 @@ def _without_filler(chunk: Chunk, layout: Layout) -> Chunk:
 
 
 def _flag_ragged(batch: Batch, widths: np.ndarray, layout: Layout) -> None:
+    """Set aside the rows with too many cells or too few. `widths` has each row's number of cells."""
     is_long = widths > len(layout.header)
     batch.flag(is_long, "the row has more cells than the header; quote any cell that holds a separator")
     for name in {"patient_id", "person_id"} & set(batch.cells):
@@ -87,9 +91,11 @@ def _flag_ragged(batch: Batch, widths: np.ndarray, layout: Layout) -> None:
 
 
 def _profiles(batch: Batch, run: dict[int, pa.Array]) -> np.ndarray:
-    first, length = min(run), len(run)
-    is_whole = first in (0, 1) and max(run) == first + length - 1
-    if not is_whole or length < MIN_PROFILE_POINTS or (length % 128 and length % 360):
+    first = min(run)
+    length = len(run)
+    has_no_gap = first in (0, 1) and max(run) == first + length - 1
+    is_usual_length = length >= MIN_PROFILE_POINTS and (length % 128 == 0 or length % 360 == 0)
+    if not (has_no_gap and is_usual_length):
         raise LacksColumns(f"the profile's {length} columns are not a whole circle, such as 1..768; export them all")
     values, is_unreadable = cells.points([run[number] for number in sorted(run)], cells.number)
     batch.flag(is_unreadable, "a rnfl point is not a number")

@@ -25,9 +25,10 @@ def records_above_header(sheet: Sheet, layout: Layout | None, feed: str) -> list
         return []
     found = []
     for number, row in rows.items():
-        given_id, others = "".join(row[id_place : id_place + 1]), row[:id_place] + row[id_place + 1 :]
-        others = [cell for cell in others if cell]
-        if _is_an_entry(given_id, others) if feed in LIST_COLUMNS else _is_a_record(given_id, others, feed):
+        given_id = row[id_place] if id_place < len(row) else ""
+        others = [cell for place, cell in enumerate(row) if cell and place != id_place]
+        holds_data = _is_an_entry(given_id, others) if feed in LIST_COLUMNS else _is_a_record(given_id, others, feed)
+        if holds_data:
             found.append(number)
     return found
 
@@ -52,7 +53,7 @@ def _is_a_record(given_id: str, others: list[str], feed: str) -> bool:
     def is_eye_or_code(cell: str) -> bool:
         return cells.can_parse(vocabularies.EYE, cell) or (feed in _CODE and bool(re.fullmatch(_CODE[feed], cell)))
 
-    with_digits = sum(map(_has_digit, others))
+    with_digits = len([cell for cell in others if _has_digit(cell)])
     is_mostly_numbers = with_digits >= max(MIN_CELLS_OF_NUMBERS, len(others) / 2)
     has_value = any(map(is_eye_or_code, [*others, given_id])) and bool(others) and not given_id.endswith(":")
     return is_mostly_numbers or has_value or (_is_like_an_id(given_id) and with_digits > 0)

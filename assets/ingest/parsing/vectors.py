@@ -13,14 +13,15 @@ TD_RANGE_DB = (-50, 35)
 SENSITIVITY_RANGE_DB = (grid.BELOW_ZERO_DB, 55)
 MAX_THICKNESS_UM = 1000
 
-Summary = dict[str, np.ndarray]
+Summary = dict[str, np.ndarray]  # by name, a number for each record; the names differ between fields and profiles
 
 
 class VectorWriter:
     """Appends each batch's points to a flat file of float32, so that only their summary stays in memory."""
 
     def __init__(self, file: BinaryIO, feed: str) -> None:
-        self._file, self._feed = file, feed
+        self._file = file
+        self._feed = feed
         self._summaries: list[Summary] = []
 
     def write(self, batch: Batch) -> Batch:
@@ -39,6 +40,7 @@ class VectorWriter:
 
 
 def hash_rows(values: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each row's bytes."""
     rows = np.ascontiguousarray(values)
     return np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(rows))
 
@@ -51,26 +53,27 @@ def canonical(values: np.ndarray) -> np.ndarray:
 def _of_fields(batch: Batch) -> tuple[np.ndarray, Summary]:
     absent = np.full((len(batch.rows), len(grid.XY_24_2)), np.nan, np.float32)
     all_sens = batch.points.get("sens", absent)
-    td, sens = batch.points.get("td", absent)[:, grid.KEPT], all_sens[:, grid.KEPT]
+    td = batch.points.get("td", absent)[:, grid.KEPT]
+    sens = all_sens[:, grid.KEPT]
     for name, values, (low, high) in (("td", td, TD_RANGE_DB), ("sens", sens, SENSITIVITY_RANGE_DB)):
         impossible = (values < low) | (values > high)
         batch.flag(impossible.any(1), f"a {name} point is outside {low:g} to {high:g} dB")
         values[impossible] = np.nan
-    td_points = (~np.isnan(td)).sum(1)
+    td_points = np.count_nonzero(~np.isnan(td), axis=1)
     return np.hstack([td, sens]), {
         "td_points": td_points,
-        "sens_points": (~np.isnan(sens)).sum(1),
+        "sens_points": np.count_nonzero(~np.isnan(sens), axis=1),
         "mean_td_db": td.mean(1),
         "peak_sens_db": sens.max(1),
-        "sens_29_db": all_sens[:, 28],
-        "sens_35_db": all_sens[:, 34],
+        "sens_29_db": all_sens[:, 29 - 1],  # points are numbered from 1
+        "sens_35_db": all_sens[:, 35 - 1],
         "values": hash_rows(canonical(np.where(td_points[:, None] > 0, td, sens))),
     }
 
 
 def _of_profiles(batch: Batch) -> tuple[np.ndarray, Summary]:
     profiles = batch.points["rnfl"]
-    unsegmented = ~((profiles >= 0) & (profiles <= MAX_THICKNESS_UM))
+    unsegmented = ~((profiles >= 0) & (profiles <= MAX_THICKNESS_UM))  # where the scanner found no layer
     profiles[unsegmented] = np.nan
     circle.fill_gaps(profiles)
     profiles = circle.resample(profiles)

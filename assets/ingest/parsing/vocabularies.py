@@ -69,13 +69,13 @@ _PATTERN = Vocabulary(
 
 def pattern(text: str) -> str | None:
     """A visual field's grid of points, such as "24-2", which spreadsheets like to turn into a date."""
-    if re.fullmatch(r"\d+[- ][a-z]{3}|[a-z]{3}[- ]\d+|\d{4}-\d\d-\d\d.*", text, re.IGNORECASE) and not cells.can_parse(
-        _PATTERN, text
-    ):
+    looks_like_date = re.fullmatch(r"\d+[- ][a-z]{3}|[a-z]{3}[- ]\d+|\d{4}-\d\d-\d\d.*", text, re.IGNORECASE)
+    if looks_like_date and not cells.can_parse(_PATTERN, text):
         raise Unreadable("was turned into a date by a spreadsheet; export the column as text")
     return _PATTERN(text)
 
 
+# How the device searches for the dimmest light that is seen. The rules keep only SITA's three speeds.
 STRATEGY = Vocabulary(
     "a strategy",
     {
@@ -96,7 +96,9 @@ def strategy_in_pattern(text: str) -> str | None:
     return "faster" if words & {"sfr", "faster"} else None
 
 
+# The size of the spot of light. III is the usual one.
 STIMULUS = Vocabulary("a size", {"III": "3", "other": "I, II, IV, V, 1, 2, 4, 5"}, filler="size goldmann white")
+# The device's verdict on how the field's upper and lower halves differ: the glaucoma hemifield test (GHT).
 HEMIFIELD_TEST = Vocabulary(
     "a hemifield test's printed phrase, WNL, BL or ONL",
     {
@@ -112,7 +114,7 @@ PRINTED_LEVELS_PERCENT = (0, 0.5, 1, 2, 5, 10)
 
 
 def psd_level(text: str) -> float:
-    """PSD's probability in percent; 0 is "not significant"."""
+    """The probability of the field's unevenness (its PSD) in a healthy eye, in percent; 0 is "not significant"."""
     if cells.squashed(text) in ("ns", "notsignificant", "normal") or re.fullmatch(r"[pP]? ?>=? ?(5|10) ?%?", text):
         return 0.0
     digits = re.sub(r"[pP<=%\s]", "", text)

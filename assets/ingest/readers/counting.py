@@ -50,10 +50,10 @@ def _in_bytes(name: str, content: bytes) -> Contents:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         content = content.replace(b"\0", b"")
     if fields := len(_FIELD_IN_XML.findall(content)):
-        return Contents(fields)
+        return Contents(records=fields)
     is_plain_text = b"\0" not in content and not name.lower().endswith((".xml", *_COMPRESSED))
-    rows = sum(bool(_ROW.fullmatch(line)) for line in content.splitlines()) if is_plain_text else 0
-    return Contents(rows - 1) if rows > 1 else _by_size(name, len(content))  # less a header
+    rows = sum(1 for line in content.splitlines() if _ROW.fullmatch(line)) if is_plain_text else 0
+    return Contents(records=rows - 1) if rows > 1 else _by_size(name, len(content))  # less a header
 
 
 def _in_archive(path: Path) -> Contents:
@@ -66,4 +66,6 @@ def _in_archive(path: Path) -> Contents:
             else _by_size(member.filename, member.file_size)
             for member in members
         ]
-    return Contents(max(sum(one.records for one in found), 1), sum(one.uncounted_bytes for one in found))
+    return Contents(
+        records=max(sum(one.records for one in found), 1), uncounted_bytes=sum(one.uncounted_bytes for one in found)
+    )

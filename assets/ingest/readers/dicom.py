@@ -27,11 +27,8 @@ def read_attributes(path: Path) -> Attributes:
         raise Unreadable("the file is not DICOM; export it again")
     # pydicom takes a value that ends early for a short one.
     for element in dataset.values():
-        if isinstance(element.value, bytes) and getattr(element, "length", 0) not in (
-            0,
-            len(element.value),
-            _UNDEFINED_LENGTH,
-        ):
+        stated_length = getattr(element, "length", 0)
+        if isinstance(element.value, bytes) and stated_length not in (0, len(element.value), _UNDEFINED_LENGTH):
             raise Unreadable("the DICOM file is cut short; copy it again")
     return dataset
 

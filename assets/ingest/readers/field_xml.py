@@ -1,4 +1,4 @@
-"""Visual fields from XML: FORUM's form of DICOM, and the legacy HFA export."""
+"""Visual fields from Zeiss's XML: DICOM as its archive FORUM writes it, and the older export of its HFA devices."""
 
 from pathlib import Path
 from xml.etree.ElementTree import Element

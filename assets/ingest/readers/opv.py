@@ -41,6 +41,7 @@ _HEMIFIELD_RESULTS = {
 
 
 def field_record(dataset: Attributes) -> DeviceRecord:
+    """The field's cells and points as text. A DICOM object without points raises `OtherKind`."""
     points = items(dataset, "VisualFieldTestPointSequence")
     if not points:
         raise OtherKind(f"a DICOM object without a field's points, such as a PDF report; {EXPORT_OPV}")

@@ -22,6 +22,7 @@ _OLD_FUNDUS_CAMERA_CODE = "R-1021A"
 
 
 def photograph_record(dataset: Attributes) -> DeviceRecord:
+    """The image's tags as the cells of a table's row. A DICOM object that is no image raises `OtherKind`."""
     if not text(dataset, "Rows"):
         raise OtherKind("a DICOM object that is not an image; export Ophthalmic Photography objects")
     stated = dataset.get("ImageType") or []
@@ -57,7 +58,8 @@ def _stated(dataset: Attributes, keyword: str) -> str:
 
 def _taken(dataset: Attributes, is_derived: bool) -> tuple[str, str]:
     """The date and time. A derived image's content date is the day that it was converted, so it is never used."""
-    date, time = _stated(dataset, "AcquisitionDateTime"), ""
+    date = _stated(dataset, "AcquisitionDateTime")
+    time = ""
     if parts := _DATE_TIME.fullmatch(date):
         date, time = parts.groups() if len(parts[1]) == len("YYYYMMDD") else ("", "")
     date = date or _stated(dataset, "AcquisitionDate") or _stated(dataset, "StudyDate")

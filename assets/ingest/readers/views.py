@@ -6,7 +6,7 @@ from PIL import Image
 from arcuate.assets.ingest.readers.refusals import NeedsSetting, Unreadable
 
 VIEW_PX = 256
-WIDEST_SINGLE_VIEW = 1.4
+WIDEST_SINGLE_VIEW = 1.4  # width over height
 
 
 def views_of(image: Image.Image, stereo: bool | None) -> np.ndarray:

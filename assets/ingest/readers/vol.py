@@ -9,8 +9,9 @@ from arcuate.assets.ingest.readers.record import DeviceRecord
 from arcuate.assets.ingest.readers.refusals import NeedsSetting, OtherKind
 
 CIRCLE_PATTERN = 2
-ILM, RNFL = 0, 2  # segmentation lines
-SENTINEL = 1e30
+ILM, RNFL = 0, 2  # the lines that the scanner traces along the top and the bottom of the nerve fibre layer
+SENTINEL = 1e30  # a line has a value beyond this where it could not be traced
+UM_A_MM = 1000
 
 
 def read_vol(path: Path) -> list[DeviceRecord]:
@@ -37,4 +38,4 @@ def read_vol(path: Path) -> list[DeviceRecord]:
         "quality": str(scan.quality),
         "diameter_mm": f"{2 * math.hypot(scan.start_x - scan.end_x, scan.start_y - scan.end_y):.2f}",
     }
-    return [DeviceRecord(cells, profile_um=(lines[RNFL] - lines[ILM]) * file.scale_y * 1000)]
+    return [DeviceRecord(cells, profile_um=(lines[RNFL] - lines[ILM]) * file.scale_y * UM_A_MM)]

@@ -19,11 +19,17 @@ MAX_FILE_BYTES = 256 << 20  # a device file or an image
 
 _NOTE = re.compile(r"(readme|license|licence|notes?)(\.(txt|md))?|.*\.md", re.IGNORECASE)
 
+_DICOM_MARKER = slice(128, 132)  # it follows a preamble that may hold anything
+
+
+def has_dicom_marker(content: bytes) -> bool:
+    return content[_DICOM_MARKER] == b"DICM"
+
 
 def is_dicom(path: Path) -> bool:
-    """By its marker, or else by its extension."""
+    """Whether a file is in DICOM, the standard format of medical devices: by its marker, or else its extension."""
     with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom")
+        return has_dicom_marker(file.read(_DICOM_MARKER.stop)) or path.suffix.lower() in (".dcm", ".dicom")
 
 
 def is_note(name: str) -> bool:

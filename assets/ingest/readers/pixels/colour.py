@@ -33,6 +33,11 @@ def sparse_grid(samples: np.ndarray) -> np.ndarray:
     return samples[:: max(1, samples.shape[0] // 128), :: max(1, samples.shape[1] // 128)]
 
 
+def share_of(is_true: np.ndarray) -> float:
+    """The fraction of the flags that are set."""
+    return np.count_nonzero(is_true) / is_true.size
+
+
 def bits_in_use(samples: np.ndarray, declared_bits: int) -> int:
     """The depth at which unsigned samples reach white.
 
@@ -63,6 +68,7 @@ def _is_widened(samples: np.ndarray, peak: int, fitting_bits: int) -> bool:
 
 
 def scale_to_eight_bits(samples: np.ndarray, bits: int) -> np.ndarray:
+    """Samples whose white is the largest number of this many bits, as 0 to 255."""
     if bits == 8 and samples.dtype == np.uint8:
         return samples
     return np.rint(np.clip(samples / np.float32(2**bits - 1), 0, 1) * 255).astype(np.uint8)
@@ -104,16 +110,16 @@ def holds_ycbcr(pixels: np.ndarray, *, is_labelled_ycbcr: bool) -> bool:
     channels = sparse_grid(pixels).reshape(-1, 3).T.astype(np.float32)
     first, second, third = channels
     as_rgb = _ycbcr_to_unclipped_rgb(channels.T)
-    if (np.abs(as_rgb - 128) > 176).any(axis=1).mean() > 0.1:
+    if share_of((np.abs(as_rgb - 128) > 176).any(axis=1)) > 0.1:
         return False  # no RGB picture converts to these numbers
     if is_labelled_ycbcr:
-        is_orange = ((first > second) & (second > third)).mean() > 0.8
+        is_orange = share_of((first > second) & (second > third)) > 0.8
         if not is_orange or channels.std(axis=1).min() <= 1:
             return True
         # Green shades with red. Blue may be too faint to, but does not run against it as a colour difference would.
         _, with_second, with_third = np.asarray(np.corrcoef(channels))[0]
         return not (with_second > 0.5 and with_third > -0.3)
-    is_warm_or_grey = ((second < 134) & (third > 122)).mean() > 0.95
+    is_warm_or_grey = share_of((second < 134) & (third > 122)) > 0.95
     return bool(is_warm_or_grey and second.std() < 0.6 * first.std())
 
 

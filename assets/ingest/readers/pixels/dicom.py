@@ -34,6 +34,9 @@ _ITEM_TAG = b"\xfe\xff\x00\xe0"
 _JFIF, _ICC, _ADOBE, _START_OF_SCAN, _JPEG_LS_FRAME = 0xE0, 0xE2, 0xEE, 0xDA, 0xF7
 _LOSSY_FRAMES = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
 _FRAMES = (*_LOSSY_FRAMES, 0xC3, 0xCB, _JPEG_LS_FRAME)
+_END_OF_IMAGE = b"\xff\xd9"
+_JPEG_2000_CODING_STYLE = 0xFF52
+_FILE_META_GROUP = 2  # of DICOM's tags: those before the data set itself
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Frame:
 
 
 def read_dicom(content: bytes) -> Image.Image:
+    """The file's one picture, in mode RGB. Several frames raise `NotColour`."""
     dataset = _parse(content)
     if not any(keyword in dataset for keyword in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
         raise Unreadable("the file holds no picture, or is cut short; export it again as a photograph")
@@ -91,15 +95,23 @@ def _to_image(frame: Frame, photometric: str) -> Image.Image:
 def _parse(content: bytes) -> Dataset:
     file = BytesIO(content)
     read_preamble(file, force=True)
-    meta = read_dataset(file, is_implicit_VR=False, is_little_endian=True, stop_when=lambda tag, *_: tag >> 16 != 2)
+    meta = read_dataset(
+        file, is_implicit_VR=False, is_little_endian=True, stop_when=lambda tag, *_: tag >> 16 != _FILE_META_GROUP
+    )
     if meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian:
         # pydicom inflates without a limit.
-        inflater, inflated_bytes = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        inflated_bytes = 0
         while not inflater.eof and (chunk := file.read(1 << 14)):
             inflated_bytes += len(inflater.decompress(chunk))
             if inflated_bytes > MAX_FILE_BYTES:
                 raise Unreadable(f"the image inflates past the limit of {MAX_FILE_BYTES >> 20} MiB; export it smaller")
     return dcmread(BytesIO(content), force=True)
+
+
+def _is_big_endian(dataset: Dataset) -> bool:
+    _, is_little_endian = dataset.original_encoding
+    return is_little_endian is False  # None if it is not known
 
 
 def _decode_pixel_data(dataset: Dataset, photometric: str) -> Frame:
@@ -108,7 +120,7 @@ def _decode_pixel_data(dataset: Dataset, photometric: str) -> Frame:
     if not pixel_data.startswith(_ITEM_TAG):
         return _decode_uncompressed(dataset, photometric)
     _offset_table, *fragments = generate_fragments(pixel_data)
-    if sum(fragment.startswith(STREAM_STARTS) for fragment in fragments) > 1:
+    if len([fragment for fragment in fragments if fragment.startswith(STREAM_STARTS)]) > 1:
         raise NotColour(SEVERAL_FRAMES)
     stream = b"".join(fragments)
     if stream.startswith(STREAM_STARTS):
@@ -119,7 +131,8 @@ def _decode_pixel_data(dataset: Dataset, photometric: str) -> Frame:
 
 
 def _decode_uncompressed(dataset: Dataset, photometric: str) -> Frame:
-    channels, bits = dataset.get("SamplesPerPixel") or 1, dataset.BitsAllocated
+    channels = dataset.get("SamplesPerPixel") or 1
+    bits = dataset.BitsAllocated
     is_subsampled = False
     if "PixelData" in dataset:
         frames_held = 8 * len(dataset.PixelData or b"") / (dataset.Rows * dataset.Columns * channels * bits)
@@ -128,7 +141,7 @@ def _decode_uncompressed(dataset: Dataset, photometric: str) -> Frame:
             raise Unreadable(_CUT_SHORT)
         if frames_held >= 2 and len(dataset.PixelData) > 2:
             raise NotColour(SEVERAL_FRAMES)
-    syntax = ExplicitVRBigEndian if dataset.original_encoding[1] is False else ExplicitVRLittleEndian
+    syntax = ExplicitVRBigEndian if _is_big_endian(dataset) else ExplicitVRLittleEndian
     dataset.file_meta.TransferSyntaxUID = syntax
     # Only the layout is asked of pydicom: what the numbers mean is settled afterwards.
     layout: dict[str, Any] = {
@@ -170,7 +183,7 @@ def _jpeg_segments(stream: bytes) -> Iterator[tuple[int, bytes]]:
         if marker in (0x00, 0xFF):  # padding
             position += 1
         elif marker == _START_OF_SCAN:
-            if stream.find(b"\xff\xd9", position) < 0:  # libjpeg would fill in the rest with grey
+            if stream.find(_END_OF_IMAGE, position) < 0:  # libjpeg would fill in the rest with grey
                 raise Unreadable(_CUT_SHORT)
             return
         else:
@@ -190,7 +203,9 @@ def _decode_jpeg(stream: bytes) -> Frame:
     if channels != 3:
         return Frame(imagecodecs.jpeg8_decode(stream), bits, icc_profile=icc_profile)
 
-    channel_names, is_subsampled = header[6::3], len(set(header[7::3])) > 1
+    # From its seventh byte, the header has three for each channel: a name, a resolution and a table's number.
+    channel_names = header[6::3]
+    is_subsampled = len(set(header[7::3])) > 1
     adobe = next((body for marker, body in segments if marker == _ADOBE and body.startswith(b"Adobe")), b"")
     adobe_transform = adobe[11] if len(adobe) > 11 else None  # 0 is RGB and 1 is YCbCr
     has_jfif = any(marker == _JFIF and body.startswith(b"JFIF") for marker, body in segments)
@@ -214,8 +229,11 @@ def _decode_jpeg_2000(stream: bytes) -> Frame:
     colour.check_size(right - left, bottom - top, channels)
     bits = (depth & 0x7F) + 1  # the top bit is the sign
     position = start + 2
-    while (marker := struct.unpack_from(">HH", stream, position))[0] != 0xFF52:  # the coding style
-        position += 2 + marker[1]
+    while True:
+        marker, length = struct.unpack_from(">HH", stream, position)
+        if marker == _JPEG_2000_CODING_STYLE:
+            break
+        position += 2 + length
     has_colour_transform = stream[position + 8] != 0
     is_subsampled = channels == 3 and stream[start + 46] > 1
     is_wrapped_as_ycbcr = re.search(rb"colr\x01..\0\0\0\x12", stream[:start], re.DOTALL) is not None
@@ -289,6 +307,6 @@ def _read_palette(dataset: Dataset) -> tuple[np.ndarray, int]:
         return apply_color_lut(np.arange(entry_count) + first_index, dataset)[:, :3], first_index
     tables = [dataset[f"{name}PaletteColorLookupTableData"].value for name in ("Red", "Green", "Blue")]
     # The length gives the entries' size: 8-bit entries are often held in 16 bits, whatever the descriptor says.
-    word = ">u2" if dataset.original_encoding[1] is False else "<u2"
+    word = ">u2" if _is_big_endian(dataset) else "<u2"
     entry = word if len(tables[0]) >= 2 * entry_count else "u1"
     return np.stack([np.frombuffer(table, entry)[:entry_count] for table in tables], axis=1), first_index

@@ -17,7 +17,7 @@ from PIL.MpoImagePlugin import MpoImageFile
 from arcuate.assets.ingest.readers.pixels import pillow, signatures
 from arcuate.assets.ingest.readers.pixels.colour import SEVERAL_FRAMES, NotColour
 from arcuate.assets.ingest.readers.refusals import MACHINE_FAULTS, Unreadable
-from arcuate.assets.ingest.sources.files import MAX_FILE_BYTES, is_dicom
+from arcuate.assets.ingest.sources.files import MAX_FILE_BYTES, has_dicom_marker, is_dicom
 
 _MPO_ENTRIES = 0xB002  # the tag that lists the frames
 
@@ -54,7 +54,7 @@ def read_image(path: Path) -> Image.Image:
 
 
 def _decode(content: bytes, path: Path) -> Image.Image:
-    is_marked_dicom = content[128:132] == b"DICM"  # it decides, since the 128 bytes before it may be a TIFF header
+    is_marked_dicom = has_dicom_marker(content)  # it decides, since the 128 bytes before it may be a TIFF header
     if not is_marked_dicom:
         if content.startswith(signatures.JPEG_START):
             with suppress(UnidentifiedImageError):  # deeper than 8 bits, or JPEG-LS

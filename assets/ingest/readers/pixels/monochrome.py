@@ -3,6 +3,8 @@
 import numpy as np
 from PIL import Image, ImageChops
 
+from arcuate.assets.ingest.readers.pixels.colour import share_of
+
 _GREY_TOLERANCE = 2  # levels by which JPEG or a colour profile can part equal channels
 _NEARLY_ALL = 0.95  # leaves room for a burned-in label
 
@@ -27,13 +29,14 @@ def _has_one_signal(sample: np.ndarray) -> bool:
     if len(pixels) < 0.1 * len(levels):
         return False
     fifths = np.array_split(pixels[pixels.sum(axis=1).argsort()], 5)
-    dark, bright = shades = np.array([np.median(fifths[0], axis=0), np.median(fifths[-1], axis=0)])
+    shades = np.array([np.median(fifths[0], axis=0), np.median(fifths[-1], axis=0)])
+    dark, bright = shades
     if bright.max() - dark.max() < 3 or not _is_tint(shades):  # a flat colour carries no signal
         return False
     direction = (bright - dark) / np.linalg.norm(bright - dark)
     off_line = np.linalg.norm(np.cross(pixels - dark, direction), axis=1)
     # JPEG blurs colour more than brightness, so the stronger the tint, the further it strays.
-    return bool((off_line < 4 + 0.15 * np.ptp(bright)).mean() > _NEARLY_ALL)
+    return share_of(off_line < 4 + 0.15 * np.ptp(bright)) > _NEARLY_ALL
 
 
 def _is_tint(shades: np.ndarray) -> bool:

@@ -19,5 +19,6 @@ def upright_srgb(image: Image.Image) -> Image.Image:
 
 
 def turn_upright(image: Image.Image, orientation: int | None) -> Image.Image:
+    """The image, turned or mirrored as this EXIF orientation asks."""
     image.getexif()[ExifTags.Base.Orientation] = orientation or 1
     return ImageOps.exif_transpose(image)

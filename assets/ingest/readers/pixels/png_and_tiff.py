@@ -18,11 +18,13 @@ from arcuate.assets.ingest.readers.pixels.colour import SEVERAL_FRAMES, NotColou
 from arcuate.assets.ingest.readers.refusals import Unreadable
 
 _AXES_MIRRORED_BY_LIBTIFF = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}  # by orientation
+_PNG_DEPTH_BYTE = 24  # its place in the file
+_MAX_PAGES_EXAMINED = 16
 
 
 def read_png(content: bytes) -> Image.Image:
     image = pillow.open_header(content, "PNG")
-    bits = content[24]
+    bits = content[_PNG_DEPTH_BYTE]
     if bits <= 8:
         return pillow.upright_srgb(image)
     samples = np.asarray(image) if image.mode.startswith("I") else imagecodecs.png_decode(content)
@@ -65,8 +67,9 @@ def _to_eight_bits(samples: np.ndarray, declared_bits: int, stated_bits: int | N
 
 
 def read_tiff(content: bytes) -> Image.Image:
+    """The file's one picture, whatever thumbnails lie beside it. Two of one size raise `NotColour`."""
     with TiffFile(BytesIO(content)) as tiff:
-        pages = [page.aspage() for page in islice(tiff.pages, 16)]
+        pages = [page.aspage() for page in islice(tiff.pages, _MAX_PAGES_EXAMINED)]
         pictures = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
         # Thumbnails are not always flagged, and may come first.
         largest = max(page.imagewidth * page.imagelength for page in pictures)
@@ -106,7 +109,8 @@ def _decode_tiff_page(page: TiffPage, content: bytes) -> Image.Image:
         # Only libtiff reads this. It also mirrors the picture by its orientation, which is the caller's job.
         rgb = imagecodecs.tiff_decode(content, index=page.index, asrgb=True)[..., :3]
         return Image.fromarray(np.flip(rgb, _AXES_MIRRORED_BY_LIBTIFF.get(page.tags.valueof("Orientation"), ())))
-    samples, bits = page.asarray(maxworkers=1), int(np.max(page.bitspersample))
+    samples = page.asarray(maxworkers=1)
+    bits = int(np.max(page.bitspersample))
     if page.axes.startswith("S"):  # one plane after another
         samples = np.moveaxis(samples, 0, -1)
     size = (page.imagewidth, page.imagelength)

@@ -60,6 +60,7 @@ class _TextFile:
 
 
 def read_delimited(path: Path, score: HeaderScore) -> Sheet:
+    """Finds the encoding, the header and the separator from the file's start. The rows are read on demand."""
     encoding = _detect_encoding(path)
     with _open_as_utf8(path, encoding) as stream:
         head = stream.read(HEAD_BYTES).decode("utf-8-sig", errors="replace")
@@ -233,7 +234,8 @@ def _count_rows(file: _TextFile) -> int:
 
 def _count_lines(path: Path, encoding: str) -> int:
     """The lines on disk, whether they end in LF, CR, CRLF or the end of the file."""
-    lines, last_byte = 0, b"\n"
+    lines = 0
+    last_byte = b"\n"
     # Windows-1252 has UTF-8's line ends, so it needs no transcoding.
     with _open(path) if encoding == "cp1252" else _open_as_utf8(path, encoding) as stream:
         for block in _blocks(stream):
@@ -249,4 +251,5 @@ def _count_filled_rows(path: Path, encoding: str) -> int:
     """The rows that are not blank, in a file whose separator is unknown."""
     as_commas = str.maketrans(dict.fromkeys(SEPARATORS, ","))
     with io.TextIOWrapper(_open(path), encoding, errors="replace", newline="") as lines:
-        return sum(not is_blank(cells) for cells in csv.reader(line.translate(as_commas) for line in lines))
+        rows = csv.reader(line.translate(as_commas) for line in lines)
+        return sum(1 for cells in rows if not is_blank(cells))

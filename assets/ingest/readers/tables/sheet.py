@@ -17,7 +17,7 @@ HeaderScore = Callable[[list[str]], int]  # how many of a row's cells are known 
 
 
 class NoHeader(Unreadable):
-    """`rows` is the number of rows in the whole file that are not blank."""
+    """A table in which no header was found. `rows` is the number of rows in the whole file that are not blank."""
 
     def __init__(self, rows: int) -> None:
         super().__init__("no row near the top names the feed's columns")

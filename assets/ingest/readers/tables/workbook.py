@@ -43,6 +43,7 @@ Rows = list[list[Any]]
 
 
 def read_workbook(path: Path, score: HeaderScore) -> list[Sheet]:
+    """Every sheet, with a header or without. If none has one, it raises `NoHeader`."""
     with ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise Unreadable(f"the workbook unzips to over {MAX_WORKBOOK_BYTES >> 30} GiB; save it as CSV")
@@ -52,7 +53,7 @@ def read_workbook(path: Path, score: HeaderScore) -> list[Sheet]:
         except (ElementTree.ParseError, expat.ExpatError, KeyError, ValueError, zlib.error):
             raise Unreadable("the workbook is damaged; open it and save it again") from None
     if not any(sheet.header for sheet in sheets):
-        raise NoHeader(sum(not is_blank(row) for sheet in sheets for row in sheet.above.values()))
+        raise NoHeader(rows=sum(1 for sheet in sheets for row in sheet.above.values() if not is_blank(row)))
     return sheets
 
 
@@ -75,7 +76,9 @@ def _read_worksheets(book: CalamineWorkbook, archive: ZipFile, score: HeaderScor
         place = find_header(top_rows, score)
         if place is not None and score(top_rows[place]) < min_score:
             place = None
-        yield _as_sheet(rows, place, _height(worksheet), DAY_ZERO_1904 if is_1904 else DAY_ZERO)
+        yield _as_sheet(
+            rows, header_place=place, height=_height(worksheet), day_zero=DAY_ZERO_1904 if is_1904 else DAY_ZERO
+        )
 
 
 def _height(worksheet: CalamineSheet) -> int:
