@@ -16,7 +16,7 @@ from arcuate.assets.core.errors import terminal
 from arcuate.assets.core.site import FEEDS, Site
 from arcuate.assets.core.snapshot import SiteSnapshot, settings_of
 from arcuate.assets.ingest import raw
-from arcuate.assets.ingest.checks.readable import SEE_CHECK, places, unreadable_records
+from arcuate.assets.ingest.checks.readable import SEE_CHECK, describe_problems, unreadable_records
 from arcuate.assets.ingest.feed import Feed
 from arcuate.assets.ingest.sources.files import is_table
 from arcuate.assets.studies import STUDIES
@@ -55,27 +55,28 @@ def _without_pointer_to_check(record: logging.LogRecord) -> bool:
 
 
 def _what_was_read(source: Feed) -> Iterator[str]:
-    feed, parsed = source.name, source.read()
-    facts = raw.count(source, parsed)
-    if not facts["files"]:
+    feed = source.name
+    parsed = source.read()
+    counts = raw.count_files_and_rows(source, parsed)
+    if not counts.files:
         yield f"{feed}: no files"
         return
-    yield "{feed}: {kept:,} records read, {unreadable:,} unreadable, {withdrawn:,} withdrawn".format(feed=feed, **facts)
-    counts = Counter(parsed.records.filter(parsed.records["set_aside"].is_null())["file"].to_pylist())
-    for name in filter(is_table, sorted(counts)):
-        others = parsed.accounts[name].rows_passed_over - 1
+    yield f"{feed}: {counts.kept:,} records read, {counts.unreadable:,} unreadable, {counts.withdrawn:,} withdrawn"
+    kept_by_file = Counter(parsed.records.filter(parsed.records["set_aside"].is_null())["file"].to_pylist())
+    for name in filter(is_table, sorted(kept_by_file)):
+        others = parsed.accounts[name].rows_passed_over - 1  # less the header
         more = f", and {others:,} rows of titles, blanks or more headers passed over" if others else ""
-        yield f"{name}: a table of {counts[name]:,} records{more}"
-    for kind, count in Counter(parsed.accounts[name].kind for name in counts if not is_table(name)).items():
+        yield f"{name}: a table of {kept_by_file[name]:,} records{more}"
+    for kind, count in Counter(parsed.accounts[name].kind for name in kept_by_file if not is_table(name)).items():
         yield f"{count:,} {kind} files"
-    if facts["not_of_the_feed"]:
+    if counts.not_of_the_feed:
         what = "images are not single colour photographs, and are excluded" if feed == "photos" else "rows have no code"
-        yield f"{facts['not_of_the_feed']:,} {what}."
-    if facts["hidden_files"]:
-        yield f"{facts['hidden_files']:,} hidden or system files are passed over."
+        yield f"{counts.not_of_the_feed:,} {what}."
+    if counts.hidden_files:
+        yield f"{counts.hidden_files:,} hidden or system files are passed over."
     for name, account in parsed.accounts.items():
         if account.other_kind:
             yield f"{name}: passed over: {account.other_kind}."
         if account.needs:
             yield f"{name}: {account.needs.splitlines()[0]}"
-    yield from places(unreadable_records(parsed.records), most=None)
+    yield from describe_problems(unreadable_records(parsed.records), max_lines=None)

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from arcuate.assets.cohort.explaining import why_excluded
 from arcuate.assets.cohort.reasons import label_of
+from arcuate.assets.cohort.screening import ScreeningFacts
 from arcuate.assets.core import store
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.schema import Row
@@ -22,7 +23,8 @@ def trace(snapshot: SiteSnapshot, patient_id: str) -> Iterator[str]:
     site = snapshot.site
     if not store.load(site, "photographs"):
         raise ArcuateError("There is no cohort to trace yet. Run: arcuate run SITE --only cohort")
-    resolver, patient_id = IdentityResolver.of(snapshot), cells.trimmed(patient_id)
+    resolver = IdentityResolver.of(snapshot)
+    patient_id = cells.trimmed(patient_id)
     if resolver.has_withdrawn(patient_id):
         yield f"{patient_id} has withdrawn. From the next run on, their records are dropped and only counted."
         return
@@ -32,7 +34,8 @@ def trace(snapshot: SiteSnapshot, patient_id: str) -> Iterator[str]:
         raise ArcuateError(
             f"No record of the last run has the id {patient_id}. Ids match as text, leading zeros included."
         )
-    yield f"{patient_id}: patient_key {key}, {raw[0][1]['split']} split"
+    _, first_row = raw[0]
+    yield f"{patient_id}: patient_key {key}, {first_row['split']} split"
     for row in _rows_of(site, "code_groups", key):
         yield f"Excluded for: {row['group']}"
     for row in _rows_of(site, "eye_diagnoses", key):
@@ -61,17 +64,18 @@ def _place(row: Row) -> str:
 
 
 def _in_study(snapshot: SiteSnapshot, study: Study, key: str) -> Iterator[str]:
-    site, (seeking, sought) = snapshot.site, study.flows_in_pairs
+    site = snapshot.site
+    seeking, sought = study.flows_in_pairs
     pairs = _rows_of(site, study.pairs.name, key)
     person = next(iter(_rows_of(site, "people", key)), {})
-    tables = {flow.table: flow.id_column for flow in study.flows}
-    rows = {name: [row for row in _rows_of(site, name, key) if row["exclusion"] != "unreadable"] for name in tables}
+    id_columns = {flow.table: flow.id_column for flow in study.flows}
+    rows = {name: [row for row in _rows_of(site, name, key) if row["exclusion"] != "unreadable"] for name in id_columns}
     lines = []
-    for name, id_column in tables.items():
-        facts = store.require(site, name).facts
+    for name, id_column in id_columns.items():
+        screening = ScreeningFacts.of(store.require(site, name))
         for row in rows[name]:
             if row["exclusion"]:
-                why = why_excluded(row, person, facts["feed"], facts["limits"], is_strict=facts.get("is_strict", False))
+                why = why_excluded(row, person, screening)
                 fate = f"out: {label_of(row['exclusion'])} ({row['exclusion']}){f': {why}' if why else ''}"
             elif not id_column:
                 fate = "usable for the diagnosis"
@@ -79,7 +83,7 @@ def _in_study(snapshot: SiteSnapshot, study: Study, key: str) -> Iterator[str]:
                 fate = f"in pair {', '.join(_described(pair, study) for pair in own)}"
             else:
                 fate = "usable, and in no pair" + (
-                    _nearest(snapshot, study, row, rows[sought.table]) if name == seeking.table else ""
+                    _nearest_partner(snapshot, study, row, rows[sought.table]) if name == seeking.table else ""
                 )
             lines.append(f"  {row['date'] or 'undated'} {row['eye'] or '--'} {_place(row)}: {fate}")
     if lines:
@@ -91,7 +95,8 @@ def _described(pair: Row, study: Study) -> str:
     return f"{pair['pair_id']} ({' with '.join(str(pair[column]) for column in study.pair_dates)})"
 
 
-def _nearest(snapshot: SiteSnapshot, study: Study, row: Row, partners: list[Row]) -> str:
+def _nearest_partner(snapshot: SiteSnapshot, study: Study, row: Row, partners: list[Row]) -> str:
+    """The end of a sentence that says why a usable record found nothing to pair with."""
     partner = study.partner
     gaps = [
         abs((one["date"] - row["date"]).days) for one in partners if not one["exclusion"] and one["eye"] == row["eye"]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from arcuate.assets.cohort.reasons import REASONS, USABLE
+from arcuate.assets.cohort.screening import ScreeningFacts
 from arcuate.assets.core import store
 from arcuate.assets.core.duck import query
 from arcuate.assets.core.snapshot import SiteSnapshot
@@ -17,25 +18,30 @@ def attrition(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
     parts, faults = [], []
     for study in snapshot.studies:
         for flow in study.flows:
-            records, pairs = tables[flow.table], tables[study.pairs.name]
+            records = tables[flow.table]
+            pairs = tables[study.pairs.name]
             steps = _steps(study, flow, records, pairs)
             parts.append(steps)
-            feed, read, left = records.facts["feed"], steps["records_in"][0].as_py(), steps["records_out"][-1].as_py()
-            on_disk = store.require(snapshot.site, f"raw_{feed}").rows
-            used = pairs.rows if flow.ends_in_pairing else records.facts["counts"].get(USABLE, 0)
-            if (read, left) != (on_disk, used):
+            screening = ScreeningFacts.of(records)
+            read = steps["records_in"][0].as_py()
+            remaining = steps["records_out"][-1].as_py()
+            on_disk = store.require(snapshot.site, f"raw_{screening.feed}").rows
+            used = pairs.rows if flow.ends_in_pairing else screening.counts.get(USABLE, 0)
+            if read != on_disk or remaining != used:
                 faults.append(
-                    f"The {study.name} study's rules take {read:,} of {on_disk:,} {feed} records "
-                    f"and leave {left:,}, but {used:,} are in use. Run the whole cohort again."
+                    f"The {study.name} study's rules take {read:,} of {on_disk:,} {screening.feed} records "
+                    f"and leave {remaining:,}, but {used:,} are in use. Run the whole cohort again."
                 )
     message = " ".join(faults) or "Every record is in use or has a reason."
     return Built(pa.concat_tables(parts), checks=[Check("conserved", passed=not faults, message=message)])
 
 
 def _steps(study: Study, flow: Flow, records: Table, pairs: Table) -> pa.Table:
-    feed = records.facts["feed"]
-    own = (rule["reason"] for rule in records.facts["limits"]["rules"] if rule["feed"] == feed)
-    reasons, paired = [*REASONS[feed], *dict.fromkeys(own)], pa.table({"id": pa.array([], pa.string())})
+    screening = ScreeningFacts.of(records)
+    feed = screening.feed
+    sites_own_reasons = dict.fromkeys(rule.reason for rule in screening.limits.rules if rule.feed == feed)
+    reasons = [*REASONS[feed], *sites_own_reasons]
+    paired = pa.table({"id": pa.array([], pa.string())})
     if flow.ends_in_pairing and flow.id_column:
         reasons.append("unpaired")
         paired = pairs.read([flow.id_column])

@@ -47,11 +47,11 @@ def enrolment(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
 
 
 def scans(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
-    """From the studies' screened scans. A feed that no study uses is screened here."""
+    """Every usable scan, from the studies' screened tables. A feed that no study uses is screened here."""
     flows = [tables[flow.table] for study in snapshot.studies for flow in study.flows]
     parts = []
     for feed in SCAN_FEEDS:
-        screened = [table.read() for table in flows if table.facts["feed"] == feed]
+        screened = [table.read() for table in flows if screening.ScreeningFacts.of(table).feed == feed]
         if not screened:
             ruled = screening.scan_rules(tables[f"raw_{feed}"], feed, snapshot.settings.cohort, needs="targets")
             screened = [screening.screen(snapshot, feed, ruled, tables["people"]).data]

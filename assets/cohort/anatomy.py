@@ -1,4 +1,12 @@
-"""Checks that catch a mirrored or turned export, which no range check would. They must not stop a sound one."""
+"""Checks that catch a mirrored or turned export, which no range check would. They must not stop a sound one.
+
+Each rests on a fact of every eye:
+
+- It has a blind spot, on the side of the temple. A field that has it on the other side is mirrored.
+- Its RNFL (nerve fibre layer) has a typical profile of thickness round the optic nerve. Exports run round it in TSNIT
+  order: temporal, superior, nasal, inferior and temporal again. So left and right eyes' profiles look alike.
+- Its lens turns the picture over, so a thin upper RNFL goes with a loss in the lower half of the field.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +17,9 @@ from arcuate.assets.core.store import Check
 from arcuate.assets.ingest.cache.points import fetch
 from arcuate.ml.geometry import circle, grid
 
-SIDES = ("OD", "OS")
+SIDES = ("OD", "OS")  # the right eye and the left
 CLEARLY_NEGATIVE_Z = -3.3  # one sound export in 2,000 with no structure-function link at all
-LEAST_CORRELATION = -0.1  # so that a huge, healthy registry does not fail on a trifle
+MIN_CORRELATION = -0.1  # so that a huge, healthy registry does not fail on a trifle
 BLIND_SPOT_GAP_DB = 10
 MAX_PROFILES = 5000
 
@@ -22,19 +30,19 @@ def _verdict(name: str, findings: list[str], faults: list[str], cure: str) -> Ch
     return Check(name, passed=True, message=" ".join(findings) or "Too few records to judge.")
 
 
-def blind_spot(fields: pa.Table, least: int) -> Check:
-    """A left eye that was not mirrored has its blind spot at point 29, and sees well at point 35."""
+def blind_spot(fields: pa.Table, min_records: int) -> Check:
+    """Fails on mirrored fields. They have their blind spot at point 29, and see well at point 35, where it belongs."""
     findings, faults = [], []
     for side in SIDES:
         rows = fields.filter(pc.field("exclusion").is_null() & (pc.field("eye") == side))
         values = np.column_stack([rows["sens_29_db"], rows["sens_35_db"]])
         values = values[~np.isnan(values).any(1)]
-        if len(values) >= least:
-            nasal, blind = np.median(values, 0)
+        if len(values) >= min_records:
+            nasal_db, blind_db = np.median(values, 0)
             findings.append(
-                f"{side}: the median sensitivity is {nasal:.0f} dB at point 29 and {blind:.0f} dB at point 35."
+                f"{side}: the median sensitivity is {nasal_db:.0f} dB at point 29 and {blind_db:.0f} dB at point 35."
             )
-            if nasal < blind - BLIND_SPOT_GAP_DB:
+            if nasal_db < blind_db - BLIND_SPOT_GAP_DB:
                 faults.append(findings[-1])
     cure = (
         "The blind spot is on the wrong side, so these fields are mirrored. If left eyes are laid out as printed, "
@@ -62,43 +70,55 @@ def profiles_from_sectors(scans: pa.Table) -> np.ndarray:
     return np.where(np.isnan(sectors), through(circle.QUADRANTS, "classic"), sectors)
 
 
-def profile_turn(snapshot: SiteSnapshot, scans: pa.Table) -> Check:
-    """Whether the left eyes' profiles start on the nose's side and not the temple's."""
+def profile_direction(snapshot: SiteSnapshot, scans: pa.Table) -> Check:
+    """Fails if the left eyes' profiles start on the nose's side, and not the temple's as the right eyes' do."""
     sides = [scans.filter(pc.field("exclusion").is_null() & (pc.field("eye") == side)) for side in SIDES]
     findings, faults = [], []
     if min(map(len, sides)) >= snapshot.settings.cohort.min_anatomy_records:
         right, left = (profile - profile.mean() for profile in (_mean_profile(snapshot, side) for side in sides))
-        as_is, turned = (np.sqrt(np.mean((np.roll(left, shift) - right) ** 2)) for shift in (0, circle.POINTS // 2))
+        as_is_um = np.sqrt(np.mean((left - right) ** 2))
+        turned_um = np.sqrt(np.mean((np.roll(left, circle.POINTS // 2) - right) ** 2))
         findings = [
-            f"The mean left profile is {as_is:.1f} µm from the right one, and {turned:.1f} µm when turned by 180°."
+            f"The mean left profile is {as_is_um:.1f} µm from the right one, "
+            f"and {turned_um:.1f} µm when turned by 180°."
         ]
-        faults = findings if turned < as_is else []
+        faults = findings if turned_um < as_is_um else []
     return _verdict("profile_direction", findings, faults, "Export both eyes from the temporal side, in TSNIT order.")
 
 
 def hemifield_difference(td_db: np.ndarray) -> np.ndarray:
-    """The lower half's mean less the upper's."""
+    """For each field, the mean total deviation of its lower half less that of its upper, in dB."""
     return td_db[:, ~grid.SUPERIOR].mean(1) - td_db[:, grid.SUPERIOR].mean(1)
 
 
 def hemiretina_difference(rnfl_um: np.ndarray) -> np.ndarray:
-    """The upper half's mean less the lower's. The upper retina sees the lower field."""
+    """For each profile, the mean thickness of its upper half less that of its lower, in µm."""
     superior, inferior = rnfl_um.reshape(-1, 2, circle.POINTS // 2).mean(-1).T
     return superior - inferior
 
 
-def structure_function(pairs: pa.Table, rnfl_um: np.ndarray, td_db: np.ndarray, least: int) -> Check:
-    """Superior-less-inferior RNFL against inferior-less-superior TD, with errors clustered by patient."""
+def _standardised(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / values.std()
+
+
+def structure_function(
+    pairs: pa.Table, rnfl_difference_um: np.ndarray, td_difference_db: np.ndarray, min_records: int
+) -> Check:
+    """Fails if the thinner half of the RNFL (structure) clearly goes with the better half of the field (function).
+
+    It takes each pair's `hemiretina_difference` and `hemifield_difference`. Errors are clustered by patient.
+    """
     findings, faults = [], []
     patients = np.asarray(pairs["patient_key"].combine_chunks().dictionary_encode().indices)
     for side in SIDES:
-        rows = np.asarray(pc.equal(pairs["eye"], side), bool)
-        if rows.sum() >= least and rnfl_um[rows].std() > 0 and td_db[rows].std() > 0:
-            x, y = ((values[rows] - values[rows].mean()) / values[rows].std() for values in (rnfl_um, td_db))
-            r = float(np.mean(x * y))
-            error = np.sqrt((np.bincount(patients[rows], x * y) ** 2).sum()) / rows.sum()  # if there were no link
-            findings.append(f"{side}: the superior RNFL follows the inferior field with r = {r:+.2f}.")
-            if r < min(CLEARLY_NEGATIVE_Z * error, LEAST_CORRELATION):
+        rows = np.flatnonzero(np.asarray(pc.equal(pairs["eye"], side), bool))
+        structure, function = rnfl_difference_um[rows], td_difference_db[rows]
+        if len(rows) >= min_records and structure.std() > 0 and function.std() > 0:
+            products = _standardised(structure) * _standardised(function)
+            correlation = float(np.mean(products))
+            error = np.sqrt((np.bincount(patients[rows], products) ** 2).sum()) / len(rows)  # if there were no link
+            findings.append(f"{side}: the superior RNFL follows the inferior field with r = {correlation:+.2f}.")
+            if correlation < min(CLEARLY_NEGATIVE_Z * error, MIN_CORRELATION):
                 faults.append(findings[-1])
     cure = "One of the two is upside down. Profiles must run TSNIT for both eyes, and fields top row first."
     return _verdict("structure_function", findings, faults, cure)

@@ -23,7 +23,7 @@ from arcuate.assets.core.store import Built, Table
 from arcuate.assets.core.study import Study
 from arcuate.assets.core.wiring.resource import SiteResource
 from arcuate.assets.core.wiring.tables import reuse_if_current, table
-from arcuate.assets.ingest.raw import require_exports
+from arcuate.assets.ingest.raw import FeedCounts, require_exports
 
 RULES = (sources.INGEST, sources.COHORT)  # the settings and the lists that screening reads
 
@@ -44,9 +44,8 @@ def people(code_groups: Table, site: SiteResource, **raw: Table) -> Built:
 @dg.asset(**table(tables.FIELD_SAP, group="cohort", reads=RULES))
 @reuse_if_current
 def field_sap(raw_sap: Table, people: Table, site: SiteResource) -> Built:
-    limits = site.settings.cohort
-    screened = screening.screen(site.snapshot, "sap", screening.sap_rules(raw_sap, limits, strict=False), people)
-    screened.checks.append(anatomy.blind_spot(screened.data, least=limits.min_anatomy_records))
+    screened = screening.screen_fields(site.snapshot, raw_sap, people, is_strict=False)
+    screened.checks.append(anatomy.blind_spot(screened.data, min_records=site.settings.cohort.min_anatomy_records))
     screened.checks.append(mirroring.field_direction(site.snapshot, screened.data))
     return screened
 
@@ -54,10 +53,7 @@ def field_sap(raw_sap: Table, people: Table, site: SiteResource) -> Built:
 @dg.asset(**table(tables.PHOTO_SAP, group="cohort", reads=RULES))
 @reuse_if_current
 def photo_sap(raw_sap: Table, people: Table, site: SiteResource) -> Built:
-    ruled = screening.sap_rules(raw_sap, site.settings.cohort, strict=True)
-    screened = screening.screen(site.snapshot, "sap", ruled, people)
-    screened.facts["is_strict"] = True
-    return screened
+    return screening.screen_fields(site.snapshot, raw_sap, people, is_strict=True)
 
 
 @dg.asset(**table(tables.PHOTO_IMAGES, group="cohort", reads=RULES))
@@ -76,7 +72,7 @@ def eye_diagnoses(raw_diagnoses: Table, photo_sap: Table, people: Table, site: S
         photo_sap=photo_sap,
         people=people,
         labels=labels,
-        has_diagnoses_feed=raw_diagnoses.facts["kept"] > 0,
+        has_diagnoses_feed=FeedCounts.of(raw_diagnoses).kept > 0,
     )
     return Built(diagnoses, facts={"labelled_eyes": len(labels)})
 

@@ -1,4 +1,10 @@
-"""A field's total deviations: the device's, or derived from its sensitivities and the age normals."""
+"""A field's total deviations: the device's, or derived from its sensitivities and the age normals.
+
+A total deviation (TD) is the sensitivity at a point less the normal one for the patient's age. The normals are a
+straight line in age for each point. Mean deviation (MD) is a weighted mean of a field's TD.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,33 +20,47 @@ MIN_AGE_SPREAD_YEARS = 5
 N_POINTS = len(grid.POINTS)
 
 
+class FieldValues(NamedTuple):
+    """A row for each field, and a column for each point. A row without a field is NaN."""
+
+    td_db: np.ndarray
+    sens_db: np.ndarray
+    is_td_derived: np.ndarray  # one flag a row: the device gave no TD
+
+
 def recover_normals(snapshot: SiteSnapshot, sap: Table) -> Built:
     """The device's own normals where training patients reveal them, as databases differ by about 2 dB."""
     fields = sap.read(["exclusion", "split", "has_td", "has_sens", "part", "slot", "age_years", "content"])
     fields = fields.filter(fields["exclusion"].is_null())
     lacking = len(fields) - len(fields.filter(fields["has_td"]))
     both = fields.filter((pc.field("split") == "train") & pc.field("has_td") & pc.field("has_sens"))
-    normals, source = grid.NORMALS, "the SUNY-IU normals"
+    normals = grid.NORMALS
+    source = "the SUNY-IU normals"
     if lacking and len(both):
         both = both.sort_by("content").slice(0, MAX_FIELDS_FOR_NORMALS)
-        td, sens = np.hsplit(fetch(snapshot.site, "sap", both).astype(float), 2)
-        age = np.asarray(both["age_years"], float)
-        # The device clips at "<0", so a point that was not seen says nothing of its normal.
-        offsets = np.ma.masked_where(sens < 0, sens - td - grid.normal_db(age))
-        centred = np.ma.masked_where(sens < 0, np.broadcast_to(age[:, None], sens.shape))
-        mean_age = centred.mean(0).filled(0)
-        centred = centred - mean_age
-        slope = np.zeros(N_POINTS)
-        if age.std() >= MIN_AGE_SPREAD_YEARS:
-            slope = ((centred * offsets).sum(0) / (centred**2).sum(0)).filled(0)
-        intercept = offsets.mean(0).filled(offsets.mean() if offsets.count() else 0) - slope * mean_age
-        normals, source = (
-            grid.NORMALS + np.stack([intercept, slope]),
-            f"normals recovered from {len(both):,} training fields",
-        )
-    table = pa.table({"point": grid.POINTS, "intercept_db": normals[0], "slope_db_per_year": normals[1]})
+        normals = grid.NORMALS + _offset_from_published_normals(snapshot, both)
+        source = f"normals recovered from {len(both):,} training fields"
+    intercept_db, slope_db_per_year = normals
+    table = pa.table({"point": grid.POINTS, "intercept_db": intercept_db, "slope_db_per_year": slope_db_per_year})
     notes = [f"{lacking:,} fields lack total deviations, which are derived with {source}."] if lacking else []
     return Built(table, facts={"source": source}, notes=notes)
+
+
+def _offset_from_published_normals(snapshot: SiteSnapshot, fields: pa.Table) -> np.ndarray:
+    """A row of intercepts and a row of slopes, by least squares. Sensitivity less TD is the device's own normal."""
+    td_db, sens_db = np.hsplit(fetch(snapshot.site, "sap", fields).astype(float), 2)
+    age_years = np.asarray(fields["age_years"], float)
+    # The device clips at "<0", so a point that was not seen says nothing of its normal.
+    is_unseen = sens_db < 0
+    offsets_db = np.ma.masked_where(is_unseen, sens_db - td_db - grid.normal_db(age_years))
+    age_by_point = np.ma.masked_where(is_unseen, np.broadcast_to(age_years[:, None], sens_db.shape))
+    mean_age = age_by_point.mean(0).filled(0)
+    centred_age = age_by_point - mean_age
+    slope = np.zeros(N_POINTS)
+    if age_years.std() >= MIN_AGE_SPREAD_YEARS:
+        slope = ((centred_age * offsets_db).sum(0) / (centred_age**2).sum(0)).filled(0)
+    intercept = offsets_db.mean(0).filled(offsets_db.mean() if offsets_db.count() else 0) - slope * mean_age
+    return np.stack([intercept, slope])
 
 
 def read_normals(normals: Table) -> np.ndarray:
@@ -49,17 +69,15 @@ def read_normals(normals: Table) -> np.ndarray:
     return np.stack([table["intercept_db"], table["slope_db_per_year"]])
 
 
-def field_values(
-    snapshot: SiteSnapshot, rows: pa.Table, normals: np.ndarray, prefix: str = ""
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's TD and sensitivities, NaN if it has no field, and whether its TD was derived."""
+def field_values(snapshot: SiteSnapshot, rows: pa.Table, normals: np.ndarray, prefix: str = "") -> FieldValues:
+    """The points of each row's field, from the cache. `prefix` goes before the names of the columns that find it."""
     has_field = np.asarray(rows[f"{prefix}slot"].is_valid())
     values = np.full((len(rows), 2 * N_POINTS), np.nan, np.float32)
     values[has_field] = fetch(snapshot.site, "sap", rows.filter(has_field), prefix)
     td, sens = np.hsplit(values, 2)
     derived = has_field & np.isnan(td[:, 0])
     td[derived] = sens[derived] - grid.normal_db(np.asarray(rows[f"{prefix}sap_age_years"])[derived], normals)
-    return td, sens, derived
+    return FieldValues(td_db=td, sens_db=sens, is_td_derived=derived)
 
 
 def mean_deviation(rows: pa.Table, td_db: np.ndarray) -> pa.ChunkedArray:
@@ -69,11 +87,11 @@ def mean_deviation(rows: pa.Table, td_db: np.ndarray) -> pa.ChunkedArray:
 
 def with_deviations(snapshot: SiteSnapshot, rows: pa.Table, normals: Table) -> pa.Table:
     """The rows with their fields' TD and MD, derived where the device gave none."""
-    td_db, _, is_derived = field_values(snapshot, rows, read_normals(normals))
+    values = field_values(snapshot, rows, read_normals(normals))
     return with_columns(
         rows,
-        td_derived=pa.array(is_derived),
+        td_derived=pa.array(values.is_td_derived),
         md_derived=rows["md_db"].is_null(),
-        md_db=mean_deviation(rows, td_db),
-        td_db=vectors(td_db),
+        md_db=mean_deviation(rows, values.td_db),
+        td_db=vectors(values.td_db),
     )

@@ -25,7 +25,8 @@ def code_groups(snapshot: SiteSnapshot, diagnoses: Table, procedures: Table) -> 
 
 def _systems_covered(snapshot: SiteSnapshot, codes: pa.Table, feeds: dict[str, Table]) -> tuple[Check, list[str]]:
     """A system with no entries blinds the exclusions if it fills most of a file, or is all that many patients have."""
-    notes, faults, files = [], [], list[str]()
+    notes, faults = [], []
+    files: list[str] = []
     for feed, records in feeds.items():
         if not codes.filter(pc.field("feed") == feed):
             continue  # the user has chosen to exclude nobody on this feed

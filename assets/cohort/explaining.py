@@ -1,18 +1,18 @@
 """Why a rule excluded a record: the value that failed, and the limit."""
 
-from typing import Any
-
-from arcuate.assets.cohort.screening import MAX_AGE_YEARS
+from arcuate.assets.cohort.screening import MAX_AGE_YEARS, ScreeningFacts
 from arcuate.assets.core.schema import Row
 from arcuate.ml.geometry import grid
 
 
-def why_excluded(record: Row, person: Row, feed: str, limits: dict[str, Any], is_strict: bool) -> str:
-    """From a row of a screened table and the [cohort] settings that screened it. Empty if the reason says all."""
+def why_excluded(record: Row, person: Row, screening: ScreeningFacts) -> str:
+    """From a row of a screened table, and its patient's row of `people`. Empty if the reason's name says all."""
+    limits = screening.limits
     reason = record["exclusion"]
     match reason:
         case "fixation_losses" | "false_positives":
-            limit = f"{'under' if is_strict else 'at most'} {limits[f'max_{reason}_percent']:g}%"
+            max_percent = getattr(limits, f"max_{reason}_percent")
+            limit = f"{'under' if screening.is_strict else 'at most'} {max_percent:g}%"
             return f"{_shown(record[f'{reason}_percent'])}%, and the limit is {limit}"
         case "reliability_unknown":
             unknown = [name for name in ("fixation_losses", "false_positives") if record[f"{name}_percent"] is None]
@@ -26,25 +26,25 @@ def why_excluded(record: Row, person: Row, feed: str, limits: dict[str, Any], is
         case "incomplete_field":
             return f"it has {record['td_points'] or record['sens_points']} of {len(grid.POINTS)} points"
         case "low_quality":
-            return f"quality {_shown(record['quality_db'])}, and the limit is at least {limits['min_quality_db']:g}"
+            return f"quality {_shown(record['quality_db'])}, and the limit is at least {limits.min_quality_db:g}"
         case "wide_circle":
-            return f"{_shown(record['diameter_mm'])} mm, and the limit is {limits['max_circle_mm']:g} mm"
+            return f"{_shown(record['diameter_mm'])} mm, and the limit is {limits.max_circle_mm:g} mm"
         case "other_circle":
-            return f"{_shown(record['diameter_mm'])} mm, and another is nearer {limits['circle_mm']:g} mm"
+            return f"{_shown(record['diameter_mm'])} mm, and another is nearer {limits.circle_mm:g} mm"
         case "unsegmented":
-            share, limit = 100 * record["unsegmented_fraction"], 100 * limits["max_unsegmented_fraction"]
-            return f"{_shown(share)}% of its points, and the limit is {limit:g}%"
+            percent = 100 * record["unsegmented_fraction"]
+            return f"{_shown(percent)}% of its points, and the limit is {100 * limits.max_unsegmented_fraction:g}%"
         case "implausible":
-            least, most = limits[f"plausible_{feed}_um"]
-            return f"{_shown(record['implausible_um'])} µm, and the limits are {least:g} and {most:g} µm"
+            min_um, max_um = getattr(limits, f"plausible_{screening.feed}_um")
+            return f"{_shown(record['implausible_um'])} µm, and the limits are {min_um:g} and {max_um:g} µm"
         case "other_layout":
             return f"{record['sector_layout']}, and the study's is {record['target_layout']}"
         case "under_age":
-            return f"{record['age_years']} years, and the limit is at least {limits['min_age_years']}"
+            return f"{record['age_years']} years, and the limit is at least {limits.min_age_years}"
         case "age_unknown" if record["age_years"]:
             return f"{record['age_years']} years, and the limit is {MAX_AGE_YEARS}"
         case "outside_period":
-            return f"the period is {limits['first_date']} to {limits['last_date']}"
+            return f"the period is {limits.first_date} to {limits.last_date}"
         case "other_person":
             return "; ".join(
                 f"its {name} is {record[name]}, and the patient's {person[name] or 'is not settled'}"

@@ -11,6 +11,7 @@ from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.schema import TEXT, TEXTS
 from arcuate.assets.core.snapshot import USER_LISTS, SiteSnapshot
 from arcuate.assets.ingest.identity import list_memory
+from arcuate.assets.ingest.identity.agreement import ListEntry
 from arcuate.assets.ingest.identity.lists import read_list
 from arcuate.assets.ingest.identity.resolver import IdentityResolver
 from arcuate.assets.ingest.parsing import codes, vocabularies
@@ -48,7 +49,7 @@ def excluded_codes(snapshot: SiteSnapshot) -> pa.Table:
         }
 
     rows = []
-    for entry in read_list(snapshot.site, "codes", values, DEFAULT_CODES).to_pylist():
+    for entry in read_list(snapshot.site, "codes", values, default=DEFAULT_CODES).to_pylist():
         for prefix in entry["prefix"]:
             system = entry["system"] or codes.system_of_prefix(prefix, entry["feed"])
             unless = "|".join(_as_pattern(other, system) for other in entry["unless"] or ()) or None
@@ -59,8 +60,8 @@ def excluded_codes(snapshot: SiteSnapshot) -> pa.Table:
     return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(("feed", "group", "system", "prefix", "unless"), TEXT)))
 
 
-def _entries(table: pa.Table, *names: str) -> list[tuple[str, ...]]:
-    return [tuple(map(str, row.values())) for row in table.select(names).to_pylist()]
+def _entries(table: pa.Table, columns: list[str]) -> list[tuple[str, ...]]:
+    return [tuple(map(str, row.values())) for row in table.select(columns).to_pylist()]
 
 
 def manual_exclusions(snapshot: SiteSnapshot) -> pa.Table:
@@ -75,7 +76,7 @@ def manual_exclusions(snapshot: SiteSnapshot) -> pa.Table:
         }
 
     table = read_list(snapshot.site, "excluded", values)
-    list_memory.require_no_loss(snapshot, "excluded", _entries(table, "patient_id", "feed", "eye", "date"))
+    list_memory.require_no_loss(snapshot, "excluded", _entries(table, columns=["patient_id", "feed", "eye", "date"]))
     return table
 
 
@@ -90,7 +91,7 @@ def labels(snapshot: SiteSnapshot) -> pa.Table:
         }
 
     table = read_list(snapshot.site, "labels", values)
-    eyes = [(name, side) for name, eye in _entries(table, "patient_id", "eye") for side in _sides(eye)]
+    eyes = [(name, side) for name, eye in _entries(table, columns=["patient_id", "eye"]) for side in _sides(eye)]
     list_memory.require_no_loss(snapshot, "labels", eyes)
     return table
 
@@ -106,6 +107,7 @@ def by_pseudonym(snapshot: SiteSnapshot, entries: pa.Table) -> pa.Table:
 
 
 def labels_by_eye(snapshot: SiteSnapshot) -> pa.Table:
+    """The clinicians' diagnoses, a row for each eye: `patient_key`, `eye` and `diagnosis`. Two that differ raise."""
     given: dict[tuple[str, str], str] = {}
     for row in by_pseudonym(snapshot, labels(snapshot)).to_pylist():
         for eye in _sides(row["eye"]):
@@ -117,7 +119,7 @@ def labels_by_eye(snapshot: SiteSnapshot) -> pa.Table:
     return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(("patient_key", "eye", "diagnosis"), TEXT)))
 
 
-def named_patients(snapshot: SiteSnapshot) -> dict[str, list[tuple[int, str]]]:
+def named_patients(snapshot: SiteSnapshot) -> dict[str, list[ListEntry]]:
     """By list, the row and the id of each entry."""
     resolver = IdentityResolver.of(snapshot)
     tables = {
@@ -128,7 +130,7 @@ def named_patients(snapshot: SiteSnapshot) -> dict[str, list[tuple[int, str]]]:
     }
     return {
         name: [
-            (row["row"], row[column])
+            ListEntry(row=row["row"], source_id=row[column])
             for row in table.to_pylist()
             for column in ("patient_id", "same_as")
             if column in row

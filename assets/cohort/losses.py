@@ -1,9 +1,10 @@
 """The feeds that lose most of their records to one rule, which a run's summary must not pass over."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import NamedTuple
 
 from arcuate.assets.cohort.reasons import label_of
+from arcuate.assets.core.schema import Row
 
 _HINTS = {
     "unpaired": "Check that both feeds are there, and that their ids, eyes and dates agree.",
@@ -13,16 +14,30 @@ _HINTS = {
 }
 
 
-def heavy_losses(attrition: Iterable[dict[str, Any]]) -> list[str]:
-    """A line for each such feed and rule, from the rows of the attrition table."""
-    lines, read = [], 0
-    for step in attrition:
-        read = step["records_in"] if step["step"] == 1 else read
-        lost, reason = step["records_in"] - step["records_out"], step["reason"]
+class _Step(NamedTuple):
+    """A row of the attrition table: one rule, applied to one feed for one study."""
+
+    study: str
+    feed: str
+    step: int
+    reason: str
+    records_in: int
+    records_out: int
+
+
+def heavy_losses(attrition: Iterable[Row]) -> list[str]:
+    """A line for each rule that drops over half of a feed, from the rows of the attrition table in their order."""
+    lines = []
+    read = 0
+    for row in attrition:
+        rule = _Step(**{name: row[name] for name in _Step._fields})
+        if rule.step == 1:
+            read = rule.records_in
+        lost = rule.records_in - rule.records_out
         if lost > read / 2:
-            hint = _HINTS.get(reason, "").format(feed=step["feed"])
+            hint = _HINTS.get(rule.reason, "").format(feed=rule.feed)
             lines.append(
-                f"The {step['study']} study loses {lost:,} of {read:,} {step['feed']} records to one rule: "
-                f"{label_of(reason)} ({reason}). {hint}".rstrip()
+                f"The {rule.study} study loses {lost:,} of {read:,} {rule.feed} records to one rule: "
+                f"{label_of(rule.reason)} ({rule.reason}). {hint}".rstrip()
             )
     return lines

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Check
 from arcuate.assets.ingest.cache.points import fetch
+from arcuate.assets.ingest.parsing.field_points import BLIND_SPOT, NASAL_STEP_DEG
 from arcuate.ml.geometry import grid
 
 # Sound fields that have a shape lie far below zero, so they need less margin than those that are only noise.
@@ -21,33 +22,53 @@ MIN_NEIGHBOUR_CORRELATION = 0.2
 RECORDS_A_PATIENT = 10  # the evidence is counted in patients, so a tenth of min_anatomy_records is enough
 MAX_FIELDS = 5000
 SHRINKAGE = 0.3  # of the right eyes' covariance towards anatomy's, which a few dozen fields need
+TYPICAL_AGE_YEARS = 60
+GENERAL_HEIGHT_QUANTILE = 0.85  # of a field's points: its overall level, which local defects leave alone
+DAMPING_DB = 4  # a defect deeper than about this counts by its logarithm
+MIN_VARIANCE = 0.01  # added at each point, so that the covariance can always be inverted
+MIN_GAIN_SPREAD = 1e-3  # so that identical fields do not divide by zero
+
+# The correlation that anatomy predicts between two points has three parts, which add up to 1 for a point and itself.
+WHOLE_FIELD_SHARE, NEIGHBOUR_SHARE, OWN_SHARE = 0.3, 0.55, 0.15
+# The neighbours' part falls by a factor of e over each of these: across the field, and round the optic disc.
+FIELD_DECAY_DEG, FIBRE_DECAY_DEG = 25, 40
 
 _KEPT_XY = [grid.XY_24_2[place] for place in grid.KEPT]
+_ROW_MIDDLE_DEG = -3  # the rows through the blind spot reach further on the nose's side, so this is their middle
+
+
+def _mirrors_into_blind_spot(x: int, y: int) -> bool:
+    """Whether the point lands there if its row is written backwards, or if the field is flipped about its midline."""
+    return (2 * _ROW_MIDDLE_DEG - x, y) in BLIND_SPOT or (-x, y) in BLIND_SPOT
+
+
 # Four points have their mirror image in the blind spot, whose values are not kept.
-_JUDGED = [place for place, (x, y) in enumerate(_KEPT_XY) if (-6 - x, abs(y)) != (15, 3) and (-x, abs(y)) != (15, 3)]
+_JUDGED = [place for place, (x, y) in enumerate(_KEPT_XY) if not _mirrors_into_blind_spot(x, y)]
 
 
 def _ways_to_mirror() -> list[list[int]]:
     """For each judged point, where a mirrored export would have put its value among the 52."""
     rows_of_52_backwards = sorted(_KEPT_XY, key=lambda xy: (-xy[1], -xy[0]))
     rows_of_54_backwards = [grid.XY_24_2[grid.MIRRORED_24_2[place]] for place in grid.KEPT]
-    about_the_midline = [(-x, y) if abs(x) < 27 else (x, y) for x, y in _KEPT_XY]
+    about_the_midline = [(-x, y) if abs(x) < NASAL_STEP_DEG else (x, y) for x, y in _KEPT_XY]
     ways = (rows_of_52_backwards, rows_of_54_backwards, about_the_midline)
     return [[_KEPT_XY.index(way[place]) for place in _JUDGED] for way in ways]
 
 
 def _shape(td_db: np.ndarray) -> np.ndarray:
     """Each field less its general height, with deep defects damped so that no one of them decides."""
-    return np.arcsinh((td_db - np.quantile(td_db, 0.85, axis=1, keepdims=True)) / 4)
+    general_height_db = np.quantile(td_db, GENERAL_HEIGHT_QUANTILE, axis=1, keepdims=True)
+    return np.arcsinh((td_db - general_height_db) / DAMPING_DB)
 
 
 def _anatomical_correlation() -> np.ndarray:
-    """Points move together if they are near, in one hemifield, and their fibres enter the disc side by side."""
+    """Points move together if they are near, in one half of the field, and their fibres enter the disc together."""
     x, y, entry_deg = grid.X_DEG[_JUDGED], grid.Y_DEG[_JUDGED], grid.ENTRY_ANGLE_DEG[_JUDGED]
     apart_deg = np.hypot(x[:, None] - x, y[:, None] - y)
     fibres_apart_deg = abs((entry_deg[:, None] - entry_deg + 180) % 360 - 180)
-    nearness = np.where(y[:, None] * y > 0, np.exp(-apart_deg / 25 - fibres_apart_deg / 40), 0)
-    return 0.3 + 0.55 * nearness + 0.15 * np.eye(len(_JUDGED))
+    is_same_half = y[:, None] * y > 0
+    nearness = np.where(is_same_half, np.exp(-apart_deg / FIELD_DECAY_DEG - fibres_apart_deg / FIBRE_DECAY_DEG), 0)
+    return WHOLE_FIELD_SHARE + NEIGHBOUR_SHARE * nearness + OWN_SHARE * np.eye(len(_JUDGED))
 
 
 def _has_shape(td_db: np.ndarray) -> bool:
@@ -63,7 +84,7 @@ class UsualShape(NamedTuple):
     """What a field looks like, as a normal distribution over the judged points."""
 
     typical: np.ndarray
-    precision: np.ndarray
+    precision: np.ndarray  # the inverse of the covariance
 
 
 def usual_shape(right_db: np.ndarray) -> UsualShape:
@@ -71,7 +92,8 @@ def usual_shape(right_db: np.ndarray) -> UsualShape:
     right = _shape(right_db)[:, _JUDGED]
     covariance = np.cov(right, rowvar=False)
     expected = covariance.diagonal().mean() * _anatomical_correlation()
-    precision = np.linalg.inv((1 - SHRINKAGE) * covariance + SHRINKAGE * expected + 0.01 * np.eye(len(_JUDGED)))
+    shrunk = (1 - SHRINKAGE) * covariance + SHRINKAGE * expected
+    precision = np.linalg.inv(shrunk + MIN_VARIANCE * np.eye(len(_JUDGED)))
     return UsualShape(typical=(1 - SHRINKAGE) * right.mean(0) + SHRINKAGE * right.mean(), precision=precision)
 
 
@@ -83,27 +105,28 @@ def seem_mirrored(usual: UsualShape, left_db: np.ndarray, left_patients: np.ndar
         centred = left[:, places] - usual.typical
         return np.log1p(((centred @ usual.precision) * centred).sum(1))
 
-    owners = np.unique(left_patients, return_inverse=True)[1]
+    _, owners = np.unique(left_patients, return_inverse=True)
     as_they_stand = misfit(_JUDGED)
     gains = [np.bincount(owners, as_they_stand - misfit(way)) / np.bincount(owners) for way in _ways_to_mirror()]
-    z = max(gain.mean() * np.sqrt(len(gain)) / (gain.std(ddof=1) + 1e-3) for gain in gains)
+    z = max(gain.mean() * np.sqrt(len(gain)) / (gain.std(ddof=1) + MIN_GAIN_SPREAD) for gain in gains)
     return bool(z > (CLEARLY_BETTER_Z if _has_shape(left) else CLEARLY_BETTER_IN_NOISE_Z))
 
 
 def field_direction(snapshot: SiteSnapshot, fields: pa.Table) -> Check:
-    """Judges the left eyes together, and each file's alone."""
+    """Fails if the left eyes' fields seem mirrored: all of them together, or those of any one file."""
     usable = fields.select(["exclusion", "eye", "file", "patient_key", "content", "part", "slot"])
     usable = usable.filter(pc.field("exclusion").is_null()).sort_by("content")
-    least_patients = max(snapshot.settings.cohort.min_anatomy_records // RECORDS_A_PATIENT, 2)
+    min_patients = max(snapshot.settings.cohort.min_anatomy_records // RECORDS_A_PATIENT, 2)
     right = usable.filter(pc.field("eye") == "OD").slice(0, MAX_FIELDS)
     left = usable.filter(pc.field("eye") == "OS")
     by_file = left.group_by("file").aggregate([("patient_key", "count_distinct")])
-    files = by_file.filter(pc.field("patient_key_count_distinct") >= least_patients)["file"].to_pylist()
+    files = by_file.filter(pc.field("patient_key_count_distinct") >= min_patients)["file"].to_pylist()
     groups = {name: left.filter(pc.field("file") == name) for name in sorted(files)} | {"": left}
-    if min(pc.count_distinct(side["patient_key"]).as_py() for side in (right, left)) < least_patients:
+    if min(pc.count_distinct(side["patient_key"]).as_py() for side in (right, left)) < min_patients:
         return Check("field_direction", passed=True, message="Too few records to judge.")
 
-    usual, mirrored = usual_shape(_deviations(snapshot, right)), []
+    usual = usual_shape(_deviations(snapshot, right))
+    mirrored = []
     for name, group in groups.items():
         some = group.slice(0, MAX_FIELDS)
         if seem_mirrored(usual, _deviations(snapshot, some), np.asarray(some["patient_key"])):
@@ -126,4 +149,4 @@ def field_direction(snapshot: SiteSnapshot, fields: pa.Table) -> Check:
 def _deviations(snapshot: SiteSnapshot, fields: pa.Table) -> np.ndarray:
     """TD, or else sensitivity less the normal at a typical age, which does as well for a field's shape."""
     td, sens = np.hsplit(fetch(snapshot.site, "sap", fields).astype(float), 2)
-    return np.where(np.isnan(td), sens - grid.normal_db(np.array(60)), td)
+    return np.where(np.isnan(td), sens - grid.normal_db(np.array(TYPICAL_AGE_YEARS)), td)

@@ -40,10 +40,14 @@ _OWN = {
     },
     "photos": {"photo_type": "Not a single colour photograph of one eye"},
 }
-REASONS = {
-    feed: [*(r for r in SHARED_REASONS if r != "under_two_patients" or feed in ("rnfl", "photos")), *own]
-    for feed, own in _OWN.items()
-}
+
+
+def _shared_reasons_of(feed: str) -> list[str]:
+    can_be_under_two_patients = feed in ("rnfl", "photos")  # only these have enough detail to be told as copies
+    return [reason for reason in SHARED_REASONS if reason != "under_two_patients" or can_be_under_two_patients]
+
+
+REASONS = {feed: [*_shared_reasons_of(feed), *own] for feed, own in _OWN.items()}
 _LABELS = (
     SHARED_REASONS
     | {name: label for own in _OWN.values() for name, label in own.items()}

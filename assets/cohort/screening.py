@@ -1,7 +1,7 @@
 """Applying the rules to a feed: its own, and then those that all feeds share."""
 
 from collections import Counter
-from typing import Literal
+from typing import Any, Literal, NamedTuple, Self
 
 import duckdb
 import numpy as np
@@ -28,6 +28,38 @@ _SCHEMAS = {
 Needs = Literal["profile", "sectors", "targets"]  # what a study takes from a scan
 
 
+class ScreeningFacts(NamedTuple):
+    """How a screened table was made, and what came of it. It is stored as the table's facts."""
+
+    feed: str
+    counts: dict[str, int]  # of records, by the reason that excludes them or `reasons.USABLE`
+    limits: Cohort  # once stored, its dates are text
+    is_strict: bool = False  # a rate exactly at its limit fails
+
+    @classmethod
+    def of(cls, screened: Table) -> Self:
+        """The facts that a screened table was stored with."""
+        facts = screened.facts
+        # The limits were validated when they were set, and are not again: JSON has lost an infinite one, for example.
+        rules = [OwnRule.model_construct(**rule) for rule in facts["limits"]["rules"]]
+        return cls(
+            feed=facts["feed"],
+            counts=facts["counts"],
+            limits=Cohort.model_construct(**facts["limits"] | {"rules": rules}),
+            is_strict=facts.get("is_strict", False),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        facts = {"feed": self.feed, "counts": self.counts, "limits": self.limits.model_dump(mode="json")}
+        return facts | {"is_strict": True} if self.is_strict else facts
+
+
+def screen_fields(snapshot: SiteSnapshot, raw: Table, people: Table, *, is_strict: bool) -> Built:
+    """The visual fields through all the rules. If `is_strict`, a rate of errors exactly at its limit fails."""
+    ruled = sap_rules(raw, snapshot.settings.cohort, strict=is_strict)
+    return screen(snapshot, "sap", ruled, people, is_strict=is_strict)
+
+
 def sap_rules(raw: Table, limits: Cohort, strict: bool) -> pa.Table:
     """The visual fields, each with the first of the feed's own rules that it breaks."""
     names = {"crop_30_2", "max_fixation_losses_percent", "max_false_positives_percent"}
@@ -51,12 +83,15 @@ def scan_rules(raw: Table | pa.Table, feed: str, limits: Cohort, needs: Needs) -
 def screen_scans(snapshot: SiteSnapshot, feed: str, raw: Table, people: Table, needs: Needs) -> Built:
     """A feed of OCT scans through all the rules, with the check that left eyes run the right way."""
     screened = screen(snapshot, feed, scan_rules(raw, feed, snapshot.settings.cohort, needs), people)
-    screened.checks.append(anatomy.profile_turn(snapshot, screened.data))
+    screened.checks.append(anatomy.profile_direction(snapshot, screened.data))
     return screened
 
 
-def screen(snapshot: SiteSnapshot, feed: str, ruled: pa.Table, people: Table) -> Built:
-    """Records that have met their feed's own rules, each with the first reason that excludes it."""
+def screen(snapshot: SiteSnapshot, feed: str, ruled: pa.Table, people: Table, *, is_strict: bool = False) -> Built:
+    """Each record with the first reason that excludes it, once the rules that all feeds share have been applied too.
+
+    `ruled` has been through its feed's own rules. `is_strict` changes nothing here, and records how those were applied.
+    """
     table = query(
         "cohort/screened",
         ruled=ruled,
@@ -81,12 +116,10 @@ def screen(snapshot: SiteSnapshot, feed: str, ruled: pa.Table, people: Table) ->
         notes.append(
             f"{feed}: no age is known. Add a patients feed with real birth dates, or a birth_date or age column."
         )
-    facts = {
-        "feed": feed,
-        "counts": dict(counts.most_common()),
-        "limits": snapshot.settings.cohort.model_dump(mode="json"),
-    }
-    return Built(table, facts=facts, notes=notes)
+    facts = ScreeningFacts(
+        feed=feed, counts=dict(counts.most_common()), limits=snapshot.settings.cohort, is_strict=is_strict
+    )
+    return Built(table, facts=facts.to_json(), notes=notes)
 
 
 def _with_own_rules(table: pa.Table, feed: str, rules: list[OwnRule]) -> pa.Table:

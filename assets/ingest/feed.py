@@ -1,10 +1,11 @@
-"""A whole feed down the street: its files parsed or taken from the cache, and the withdrawn dropped and counted."""
+"""Reading a whole feed: its files are parsed or taken from the cache, and withdrawn patients dropped and counted."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,11 +34,13 @@ class Feed:
 
     snapshot: SiteSnapshot
     name: str
+    _cached: cache.Cached | None = field(default=None, init=False, repr=False)
 
     @staticmethod
     def of(snapshot: SiteSnapshot, name: str) -> "Feed":
-        """The run's own, made once."""
-        return snapshot.memo.setdefault(f"feed/{name}", (PhotosFeed if name == "photos" else Feed)(snapshot, name))
+        """The one `Feed` of this name that all the steps of a run share, so that its files are read once."""
+        feed_class = PhotosFeed if name == "photos" else Feed
+        return snapshot.memo.setdefault(f"{__name__}/{name}", feed_class(snapshot, name))
 
     @property
     def files(self) -> list[ExportFile]:
@@ -51,7 +54,7 @@ class Feed:
     def options(self) -> ParseOptions:
         """How its files are parsed. A slip in its settings raises here."""
         has_patients = any(is_table(file.name) for file in self.snapshot.files["patients"])
-        options = ParseOptions.of(self.name, self.snapshot.settings, has_patients)
+        options = ParseOptions.of(self.name, self.snapshot.settings, has_patients=has_patients)
         settings_check.require_sound(options)
         return options
 
@@ -60,19 +63,16 @@ class Feed:
 
     def cached(self) -> cache.Cached:
         """Its files in the cache, parsing those that are new."""
-        key = f"cached/{self.name}"
-        if key not in self.snapshot.memo:
-            self.snapshot.memo[key] = cache.refresh(
-                self.snapshot.site, self._files_to_cache(), self.options, self.resolver
-            )
-        return self.snapshot.memo[key]
+        if self._cached is None:
+            self._cached = cache.refresh(self.snapshot.site, self._files_to_cache(), self.options, self.resolver)
+        return self._cached
 
     def cache_files(self) -> list[StoredFile]:
         """The files that its records point into."""
         return self.cached().files
 
     def content_fingerprint(self, parsed: ParsedFiles) -> str:
-        """Of what the files hold, whatever their names."""
+        """A hash of what the files hold, whatever their names."""
         return fingerprint(sorted(entry.digest for entry in self.cached().entries.values()))
 
     def read(self) -> ParsedFiles:
@@ -80,25 +80,30 @@ class Feed:
         return cache.load(self.snapshot.site, self.name, self.cached().entries)
 
 
+class _PhotoTables(NamedTuple):
+    """What the tables among the photographs say."""
+
+    parsed: ParsedFiles  # without the withdrawn patients' records
+    listed_images: set[str]  # the withdrawn patients' too
+
+
 class PhotosFeed(Feed):
     """Only its DICOM files are cached. Which images the tables list is settled afresh on each run."""
 
     @cached_property
-    def _tables(self) -> tuple[ParsedFiles, set[str]]:
-        """The tables' records, and every image that they list, the withdrawn patients' too."""
+    def _tables(self) -> _PhotoTables:
         parsed = photographs.parse_tables(self.snapshot.site.exports, self.files, self.options)
         images = set(parsed.records["image"].drop_null().to_pylist())
-        return without_withdrawn(parsed, self.name, self.resolver), images
+        return _PhotoTables(parsed=without_withdrawn(parsed, self.name, self.resolver), listed_images=images)
 
     def _files_to_cache(self) -> list[ExportFile]:
-        listed, images = self._tables
-        of_withdrawn = images - set(listed.records["image"].to_pylist())
+        of_withdrawn = self._tables.listed_images - set(self._tables.parsed.records["image"].to_pylist())
         return [
             file for file in self.files if not (is_table(file.name) or is_image(file.name) or file.name in of_withdrawn)
         ]
 
     def cache_files(self) -> list[StoredFile]:
-        return super().cache_files() + self._with_pixels[1]
+        return super().cache_files() + self._with_pixels.view_files
 
     def content_fingerprint(self, parsed: ParsedFiles) -> str:
         tables = [digest_of(self.snapshot.site.exports, file) for file in self.files if is_table(file.name)]
@@ -106,11 +111,12 @@ class PhotosFeed(Feed):
         return fingerprint(super().content_fingerprint(parsed), sorted(tables), sorted(pixels))
 
     def read(self) -> ParsedFiles:
-        return self._with_pixels[0]
+        return self._with_pixels.parsed
 
     @cached_property
-    def _with_pixels(self) -> tuple[ParsedFiles, list[StoredFile]]:
-        (listed, images), names = self._tables, [file.name for file in self.files]
+    def _with_pixels(self) -> photographs.WithPixels:
+        listed, images = self._tables
+        names = [file.name for file in self.files]
         by_name = parse_image_names([name for name in names if is_image(name) and name not in images], self.options)
         parsed = joined(
             [
@@ -125,7 +131,8 @@ class PhotosFeed(Feed):
 
 def exported_ids(snapshot: SiteSnapshot) -> ExportedIds:
     """The ids of every record that is kept, and of every code."""
-    resolver, has_patients = IdentityResolver.of(snapshot), False
+    resolver = IdentityResolver.of(snapshot)
+    has_patients = False  # without them, the birth dates are those on the tests
     ids: dict[str, set[str]] = {}
     birth_dates: dict[str, str] = {}
     marks: set[str] = set()
@@ -139,15 +146,20 @@ def exported_ids(snapshot: SiteSnapshot) -> ExportedIds:
         if name == "patients" or (name in TEST_FEEDS and not has_patients):
             has_patients = has_patients or (name == "patients" and len(parsed.records) > 0)
             birth_dates |= _birth_dates(records, resolver)
-    tested, coded = (set().union(*(ids[name] for name in feeds)) for feeds in (TEST_FEEDS, CODE_FEEDS))
     return ExportedIds(
-        resolver, listed=ids["patients"], tested=tested, coded=coded, birth_dates=birth_dates, withdrawal_marks=marks
+        resolver,
+        listed=ids["patients"],
+        tested=set().union(*(ids[name] for name in TEST_FEEDS)),
+        coded=set().union(*(ids[name] for name in CODE_FEEDS)),
+        birth_dates=birth_dates,
+        withdrawal_marks=marks,
     )
 
 
 def _birth_dates(records: pa.Table, resolver: IdentityResolver) -> dict[str, str]:
     born = records.group_by("patient_id").aggregate([("birth_date", "min")]).drop_null()
-    ids, days = born["patient_id"].to_pylist(), born["birth_date_min"].cast(pa.string()).to_pylist()
+    ids = born["patient_id"].to_pylist()
+    days = born["birth_date_min"].cast(pa.string()).to_pylist()
     return dict(zip(map(resolver.device_id, ids), days, strict=True))
 
 

@@ -5,12 +5,13 @@ import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from arcuate.assets.core.files import StoredFile
 from arcuate.assets.core.listing import ExportFile, export_file
+from arcuate.assets.core.schema import Row
 from arcuate.assets.core.site import Site
 from arcuate.assets.ingest.cache import views
 from arcuate.assets.ingest.parsing.batch import FileAccount
@@ -19,7 +20,12 @@ from arcuate.assets.ingest.parsing.options import ParseOptions
 from arcuate.assets.ingest.readers.refusals import Unreadable
 from arcuate.assets.ingest.sources.files import is_inside, is_table, listed_path
 
-Record = dict[str, Any]
+
+class WithPixels(NamedTuple):
+    """The photographs' records once their images have been decoded."""
+
+    parsed: ParsedFiles
+    view_files: list[StoredFile]  # the cache's files that hold the decoded images
 
 
 def parse_tables(exports: Path, files: list[ExportFile], options: ParseOptions) -> ParsedFiles:
@@ -34,16 +40,20 @@ def parse_tables(exports: Path, files: list[ExportFile], options: ParseOptions) 
 
 
 def with_own_tags(listed: ParsedFiles, tagged: ParsedFiles, images: set[str]) -> ParsedFiles:
-    """The tables' records and the DICOM files'. One of the listed `images` adds its tags to its rows, and no record."""
-    own = tagged.records.to_pylist()
-    tags = {record["file"]: record for record in own if record["file"] in images}
-    records, withdrawn = [], Counter[str]()
+    """The records of the tables (`listed`) and of the DICOM files (`tagged`), as one.
+
+    A DICOM file among the `images` that the tables list gives no record of its own. Its tags correct its rows.
+    """
+    dicom_records = tagged.records.to_pylist()
+    tags = {record["file"]: record for record in dicom_records if record["file"] in images}
+    records = []
+    withdrawn = Counter[str]()
     for record in listed.records.to_pylist():
         if record["image"] in tagged.accounts and tagged.accounts[record["image"]].withdrawn:
             withdrawn[record["file"]] += 1  # whoever the row names, the image is of a withdrawn patient
         else:
-            records.append(overruled(record, tags[record["image"]]) if record["image"] in tags else record)
-    records += [record for record in own if record["file"] not in images]
+            records.append(corrected_by_tags(record, tags[record["image"]]) if record["image"] in tags else record)
+    records += [record for record in dicom_records if record["file"] not in images]
     accounts = {name: replace(one, withdrawn=one.withdrawn + withdrawn[name]) for name, one in listed.accounts.items()}
     for name, account in tagged.accounts.items():
         as_listed = FileAccount("listed image", needs=account.needs, withdrawal_marks=account.withdrawal_marks)
@@ -51,8 +61,8 @@ def with_own_tags(listed: ParsedFiles, tagged: ParsedFiles, images: set[str]) ->
     return ParsedFiles(pa.Table.from_pylist(records, listed.records.schema), accounts)
 
 
-def overruled(row: Record, tags: Record) -> Record:
-    """A table's row does not overrule what a DICOM image says of its eye, its kind and its patient's birth."""
+def corrected_by_tags(row: Row, tags: Row) -> Row:
+    """A table's row, in which the image's own DICOM tags have the last word on its eye, kind and birth date."""
     if {row["eye"], tags["eye"]} == {"OD", "OS"} and not row["problem"]:
         row = _unreadable(row, "the row and the image's own tags name different eyes; correct the row")
     return row | {
@@ -65,26 +75,29 @@ def overruled(row: Record, tags: Record) -> Record:
     }
 
 
-def with_pixels(site: Site, parsed: ParsedFiles, options: ParseOptions) -> tuple[ParsedFiles, list[StoredFile]]:
+def with_pixels(site: Site, parsed: ParsedFiles, options: ParseOptions) -> WithPixels:
     """The records with their images' views, and the cache's files that hold those.
 
     An image of another type is set aside as that, whatever else it lacks.
     """
-    records, wanted, accounts = parsed.records.to_pylist(), {}, dict(parsed.accounts)
+    records = parsed.records.to_pylist()
+    accounts = dict(parsed.accounts)
+    wanted: dict[int, views.Wanted] = {}  # by the record's place
     for place, record in enumerate(records):
         if record["is_colour"] is False:
             records[place] = _of_another_type(record)
         elif not record["set_aside"]:
             stereo = options.settings.stereo if record["stereo"] is None else record["stereo"]
             try:
-                wanted[place] = _locate(site.exports, record["image"]), stereo
+                wanted[place] = views.Wanted(_locate(site.exports, record["image"]), stereo)
             except Unreadable as problem:
                 records[place] = _unreadable(record, str(problem))
     found = views.refresh(site, list(wanted.values()))
-    for place, (file, stereo) in wanted.items():
-        record, decoded = records[place], found[file, stereo]
+    for place, image in wanted.items():
+        record = records[place]
+        decoded = found[image]
         if decoded.needs:
-            waiting = file.name if file.name in accounts else record["file"]
+            waiting = image.file.name if image.file.name in accounts else record["file"]
             accounts[waiting] = replace(accounts[waiting], needs=decoded.needs)
         if decoded.problem:
             records[place] = _unreadable(record, decoded.problem)
@@ -92,9 +105,11 @@ def with_pixels(site: Site, parsed: ParsedFiles, options: ParseOptions) -> tuple
             records[place] = _of_another_type(record)
         else:
             record |= {"pixels": decoded.pixels, "views": decoded.views_name, "mean_rgb": decoded.mean_rgb}
-            record |= {"stereo": bool(stereo), "content": record["content"] ^ decoded.pixels}
-    stored = [decoded.views for decoded in found.values() if decoded.views]
-    return ParsedFiles(pa.Table.from_pylist(records, parsed.records.schema), accounts), stored
+            record |= {"stereo": bool(image.stereo), "content": record["content"] ^ decoded.pixels}
+    return WithPixels(
+        parsed=ParsedFiles(pa.Table.from_pylist(records, parsed.records.schema), accounts),
+        view_files=[decoded.views for decoded in found.values() if decoded.views],
+    )
 
 
 def _locate(exports: Path, image: str) -> ExportFile:
@@ -105,9 +120,9 @@ def _locate(exports: Path, image: str) -> ExportFile:
     return export_file(exports / image, image)
 
 
-def _unreadable(record: Record, problem: str) -> Record:
+def _unreadable(record: Row, problem: str) -> Row:
     return record | {"set_aside": "unreadable", "problem": problem}
 
 
-def _of_another_type(record: Record) -> Record:
+def _of_another_type(record: Row) -> Row:
     return record | {"set_aside": "photo_type", "is_colour": False, "problem": None, "failed_value": None}

@@ -1,6 +1,7 @@
 """A feed's raw table: pseudonymised, checked, and with a row for every record read."""
 
 from collections import Counter
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
@@ -9,16 +10,36 @@ from arcuate.assets.core.expectations import expect
 from arcuate.assets.core.schema import conform, from_columns
 from arcuate.assets.core.site import FEEDS
 from arcuate.assets.core.snapshot import SiteSnapshot
-from arcuate.assets.core.store import Built
+from arcuate.assets.core.store import Built, Table
 from arcuate.assets.ingest.checks.conserved import conserved
 from arcuate.assets.ingest.checks.plausible import eye_balance, since_last_publication
 from arcuate.assets.ingest.checks.readable import SHOWN, readable
 from arcuate.assets.ingest.checks.words import words_known
 from arcuate.assets.ingest.feed import Feed
 from arcuate.assets.ingest.identity import list_memory
-from arcuate.assets.ingest.identity.spoiled import loose
+from arcuate.assets.ingest.identity.spoiled import without_case_or_zeros
 from arcuate.assets.ingest.parsing.files import ParsedFiles
 from arcuate.assets.ingest.parsing.schemas import RAW, TEST_FEEDS
+
+
+class FeedCounts(NamedTuple):
+    """What became of a feed's files and rows. Each is a column of the `feeds` table, which describes it."""
+
+    files: int
+    records: int
+    kept: int
+    unreadable: int
+    withdrawn: int
+    not_of_the_feed: int
+    rows_passed_over: int
+    files_of_another_kind: int
+    hidden_files: int
+    with_unknown_words: int
+
+    @classmethod
+    def of(cls, raw: Table) -> Self:
+        """The counts that a raw table was stored with."""
+        return cls(**{name: raw.facts[name] for name in cls._fields})
 
 
 def require_exports(snapshot: SiteSnapshot) -> None:
@@ -31,9 +52,9 @@ def raw_table(snapshot: SiteSnapshot, name: str) -> Built:
     """The feed's records with pseudonyms in place of ids, and the verdicts of its checks."""
     feed = Feed.of(snapshot, name)
     parsed = feed.read()
-    counts = count(feed, parsed)
-    _hold_to_withdrawals(feed, parsed, counts["withdrawn"])
-    withdrawn = from_columns({"set_aside": pa.repeat("withdrawn", counts["withdrawn"])}, RAW[name])
+    counts = count_files_and_rows(feed, parsed)
+    _hold_to_withdrawals(feed, parsed, counts.withdrawn)
+    withdrawn = from_columns({"set_aside": pa.repeat("withdrawn", counts.withdrawn)}, RAW[name])
     table = pa.concat_tables([conform(feed.resolver.admit(parsed.records), RAW[name]), withdrawn])
     kept = table.filter(table["set_aside"].is_null())
     checks = [
@@ -45,33 +66,39 @@ def raw_table(snapshot: SiteSnapshot, name: str) -> Built:
     ]
     if name in TEST_FEEDS:
         checks.append(eye_balance(kept))
-    facts = counts | {"fingerprint": feed.content_fingerprint(parsed)}
+    facts = counts._asdict() | {"fingerprint": feed.content_fingerprint(parsed)}
     return Built(table, checks=checks, facts=facts, notes=_notes(name, parsed), attachments=feed.cache_files())
 
 
-def count(feed: Feed, parsed: ParsedFiles) -> dict[str, int]:
-    """What became of the feed's files and rows, under the names that the `feeds` table has."""
-    records, accounts = parsed.records, parsed.accounts.values()
-    kept, unreadable = records["set_aside"].null_count, len(records) - records["problem"].null_count
+def count_files_and_rows(feed: Feed, parsed: ParsedFiles) -> FeedCounts:
+    records = parsed.records
+    accounts = parsed.accounts.values()
+    kept = records["set_aside"].null_count
+    unreadable = len(records) - records["problem"].null_count
     withdrawn = sum(account.withdrawn for account in accounts)
-    return {
-        "files": len(feed.files),
-        "records": len(records) + withdrawn,
-        "kept": kept,
-        "unreadable": unreadable,
-        "withdrawn": withdrawn,
-        "not_of_the_feed": len(records) - kept - unreadable,
-        "rows_passed_over": sum(account.rows_passed_over for account in accounts),
-        "files_of_another_kind": len([account for account in accounts if account.other_kind]),
-        "hidden_files": len(feed.snapshot.hidden_files[feed.name]),
-        "with_unknown_words": len(records) - records["unknown_words"].null_count,
-    }
+    return FeedCounts(
+        files=len(feed.files),
+        records=len(records) + withdrawn,
+        kept=kept,
+        unreadable=unreadable,
+        withdrawn=withdrawn,
+        not_of_the_feed=len(records) - kept - unreadable,
+        rows_passed_over=sum(account.rows_passed_over for account in accounts),
+        files_of_another_kind=len([account for account in accounts if account.other_kind]),
+        hidden_files=len(feed.snapshot.hidden_files[feed.name]),
+        with_unknown_words=len(records) - records["unknown_words"].null_count,
+    )
 
 
 def _hold_to_withdrawals(feed: Feed, parsed: ParsedFiles, dropped: int) -> None:
+    """Stop if a withdrawal seems to have been lost, and remember those that have dropped a record."""
     list_memory.require_as_many_dropped(feed.snapshot, "withdrawn", feed.name, dropped)
     matched = {mark for account in parsed.accounts.values() for mark in account.withdrawal_marks}
-    entries = [loose(entry) for entry in feed.resolver.withdrawn_ids if feed.resolver.withdrawal_mark(entry) in matched]
+    entries = [
+        without_case_or_zeros(entry)
+        for entry in feed.resolver.withdrawn_ids
+        if feed.resolver.withdrawal_mark(entry) in matched
+    ]
     list_memory.remember_withdrawn(feed.snapshot, entries)
 
 

@@ -147,9 +147,14 @@ def test_a_manual_exclusion_that_fits_no_test_is_reported(registry, site):
 
 def test_ids_that_are_merely_alike_are_not_spoiled():
     known = KnownIds(["12-3", "A1234", "100000", "1234567890123456"])
-    assert not [*known.meant_by("1-24"), *known.like("1-23"), *known.meant_by("B1234"), *known.meant_by("100001")]
-    assert [*known.like("1e5"), *known.like("1234567890123450")] == ["100000", "1234567890123456"]
-    assert list(known.like("A001234")) == ["A1234"]
+    assert not [
+        *known.meant_by("1-24"),
+        *known.other_spellings("1-23"),
+        *known.meant_by("B1234"),
+        *known.meant_by("100001"),
+    ]
+    assert [*known.other_spellings("1e5"), *known.other_spellings("1234567890123450")] == ["100000", "1234567890123456"]
+    assert list(known.other_spellings("A001234")) == ["A1234"]
 
 
 def test_a_withdrawn_id_leaves_every_cache_even_as_a_files_name(registry):

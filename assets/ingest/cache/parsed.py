@@ -1,7 +1,9 @@
 """Each file is parsed once. The index says which part holds its records, under a keyed hash of its name."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,76 +31,101 @@ class Entry:
     part: str
     account: FileAccount
 
+    @classmethod
+    def from_json(cls, stored: dict) -> Self:
+        account = FileAccount(**stored["account"])
+        return cls(stamp=stored["stamp"], digest=stored["digest"], part=stored["part"], account=account)
+
 
 @dataclass(frozen=True)
 class Cached:
-    """One feed's cache, as `refresh` left it."""
+    """One feed's cache, as `refresh` remaining it."""
 
     entries: dict[str, Entry]  # by file name
     files: list[StoredFile]  # of their parts, named from the site's folder
+
+
+@dataclass(frozen=True)
+class _Index:
+    """A feed's index.json."""
+
+    version: str = ""  # of the settings and the code that parsed the files
+    withdrawal_version: str = ""
+    files: dict[str, Entry] = field(default_factory=dict)  # by a keyed hash of the file's name
+    parts: dict[str, list[StoredFile]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path, version: str) -> Self:
+        """Empty unless it is of this version, so that every file is parsed again."""
+        stored = read_index(path)
+        if stored.get("version") != version:
+            return cls()
+        return cls(
+            version=version,
+            withdrawal_version=stored["withdrawal_version"],
+            files={key: Entry.from_json(entry) for key, entry in stored["files"].items()},
+            parts={part: list(map(StoredFile.from_json, files)) for part, files in stored["parts"].items()},
+        )
 
 
 def refresh(site: Site, files: list[ExportFile], options: ParseOptions, resolver: IdentityResolver) -> Cached:
     """Bring a feed's cache in line with its files and with the list of withdrawn patients."""
     folder = cache_folder(site, options.feed)
     version = fingerprint(options.settings.model_dump(), options.needs_birth, code_version(*READING_CODE))
-    index = read_index(folder / "index.json")
-    cached = index["files"] if index.get("version") == version else {}
-    is_new_list = index.get("withdrawal_version") != resolver.withdrawal_version
-    whole = _whole_parts(site, index["parts"] if cached else {})
+    index = _Index.read(folder / "index.json", version)
+    withdrawals_changed = index.withdrawal_version != resolver.withdrawal_version
+    intact_parts = _intact_parts(site, index.parts)
 
-    entries, digests = {}, {}
+    entries: dict[str, Entry] = {}
+    new_digests: dict[str, str] = {}  # of the files that must be parsed
     for file in files:
-        old = _entry(cached.get(resolver.pseudonym(file.name)))
+        old = index.files.get(resolver.pseudonym(file.name))
         digest = old.digest if old and old.stamp == _stamp(file) else digest_of(site.exports, file)
-        if old and old.digest == digest and old.part in whole and _can_reuse(old.account, is_new_list):
+        if old and old.digest == digest and old.part in intact_parts and _can_reuse(old.account, withdrawals_changed):
             entries[file.name] = replace(old, stamp=_stamp(file))
         else:
-            digests[file.name] = digest
+            new_digests[file.name] = digest
 
-    kept = set(map(resolver.pseudonym, entries))
-    to_sift = {stored["part"] for name, stored in cached.items() if name not in kept or is_new_list}
-    if fresh := {file.name: file for file in files if file.name in digests}:
-        log.info("%s: reading %d of %d files", options.feed, len(fresh), len(files))
-        for name, part, account, stored_files in parts.parse_into_parts(site, list(fresh.values()), options):
-            entries[name], whole[part] = Entry(_stamp(fresh[name]), digests[name], part, account), stored_files
+    reused = set(map(resolver.pseudonym, entries))
+    parts_to_purge = {entry.part for key, entry in index.files.items() if key not in reused or withdrawals_changed}
+    if new_files := {file.name: file for file in files if file.name in new_digests}:
+        log.info("%s: reading %d of %d files", options.feed, len(new_files), len(files))
+        for part in parts.parse_into_parts(site, list(new_files.values()), options):
+            intact_parts[part.name] = part.files
+            for name, account in part.accounts.items():
+                stamp = _stamp(new_files[name])
+                entries[name] = Entry(stamp=stamp, digest=new_digests[name], part=part.name, account=account)
             if resolver.withdrawn_ids:
-                to_sift.add(part)
-        require_unchanged(site.exports, list(fresh.values()))
-    entries = dict(sorted(_sifted(site, options.feed, entries, to_sift, resolver).items()))
+                parts_to_purge.add(part.name)
+        require_unchanged(site.exports, list(new_files.values()))
+    entries = _purge_parts(site, options.feed, entries, parts_to_purge=parts_to_purge, resolver=resolver)
+    entries = dict(sorted(entries.items()))
 
-    used = {part: whole.get(part) or parts.files_of(site, options.feed, part) for part in _by_part(entries)}
-    updated = {
-        "version": version,
-        "withdrawal_version": resolver.withdrawal_version,
-        "files": {resolver.pseudonym(name): asdict(entry) for name, entry in entries.items()},
-        "parts": used,
-    }
-    if fingerprint(updated) != fingerprint(index):
-        write_index(folder / "index.json", updated)
+    used = {part: intact_parts.get(part) or parts.files_of(site, options.feed, part) for part in _by_part(entries)}
+    updated = _Index(
+        version=version,
+        withdrawal_version=resolver.withdrawal_version,
+        files={resolver.pseudonym(name): entry for name, entry in entries.items()},
+        parts=used,
+    )
+    if updated != index:
+        write_index(folder / "index.json", asdict(updated))
     keep_only(folder, {"index.json", *(f"{part}{suffix}" for part in used for suffix in parts.SUFFIXES)})
     return Cached(entries, [file for stored_files in used.values() for file in stored_files])
 
 
-def _whole_parts(site: Site, listed: dict[str, list]) -> dict[str, list[StoredFile]]:
+def _intact_parts(site: Site, listed: dict[str, list[StoredFile]]) -> dict[str, list[StoredFile]]:
     """The parts whose files are as they were written. The others are parsed again."""
-    found = {part: [StoredFile.from_json(file) for file in files] for part, files in listed.items()}
-    return {part: files for part, files in found.items() if all(file.is_intact(site.root) for file in files)}
+    return {part: files for part, files in listed.items() if all(file.is_intact(site.root) for file in files)}
 
 
-def _can_reuse(account: FileAccount, is_new_list: bool) -> bool:
-    may_have_returned = is_new_list and account.withdrawn > 0  # those dropped under another list of withdrawals
+def _can_reuse(account: FileAccount, withdrawals_changed: bool) -> bool:
+    may_have_returned = withdrawals_changed and account.withdrawn > 0  # those dropped under the earlier list
     return not account.needs and not may_have_returned
 
 
 def _stamp(file: ExportFile) -> list[int]:
     return [file.size, file.modified_ns, file.changed_ns]
-
-
-def _entry(stored: dict | None) -> Entry | None:
-    if stored is None:
-        return None
-    return Entry(stored["stamp"], stored["digest"], stored["part"], FileAccount(**stored["account"]))
 
 
 def _by_part(entries: dict[str, Entry]) -> dict[str, dict[str, FileAccount]]:
@@ -108,18 +135,18 @@ def _by_part(entries: dict[str, Entry]) -> dict[str, dict[str, FileAccount]]:
     return accounts
 
 
-def _sifted(
-    site: Site, feed: str, entries: dict[str, Entry], to_sift: set[str], resolver: IdentityResolver
+def _purge_parts(
+    site: Site, feed: str, entries: dict[str, Entry], *, parts_to_purge: set[str], resolver: IdentityResolver
 ) -> dict[str, Entry]:
-    """The entries, once files that have gone and patients who have withdrawn are out of these parts."""
+    """Rewrite these parts without the files that have gone and the patients who have withdrawn. Gives the entries."""
     entries = dict(entries)
     for part, accounts in _by_part(entries).items():
-        if part in to_sift:
+        if part in parts_to_purge:
             stored = parts.read(site, feed, part)
             current = stored.filter(pc.is_in(stored["file"], pa.array(accounts)))
-            left = without_withdrawn(ParsedFiles(current, accounts), feed, resolver)
-            new_part = parts.rewrite(site, feed, left.records) if len(left.records) < len(stored) else part
-            for name, account in left.accounts.items():
+            remaining = without_withdrawn(ParsedFiles(current, accounts), feed, resolver)
+            new_part = parts.rewrite(site, feed, remaining.records) if len(remaining.records) < len(stored) else part
+            for name, account in remaining.accounts.items():
                 entries[name] = replace(entries[name], part=new_part, account=account)
     return entries
 

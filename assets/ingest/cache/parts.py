@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,36 +23,35 @@ from arcuate.ml.training.parallel import cores, process_pool
 
 FILES_A_PART = 200
 ROWS_A_COPY = 8192
+MAX_TABLE_THREADS = 8
 SUFFIXES = (".parquet", ".f32")
 
 
-def parse_into_parts(
-    site: Site, files: list[ExportFile], options: ParseOptions
-) -> Iterator[tuple[str, str, FileAccount, list[StoredFile]]]:
-    """Each file's name, part and account, and the part's files.
+class NewPart(NamedTuple):
+    """A part that has just been written."""
 
-    Tables run on threads, where Arrow does the work, and other files on processes.
-    """
+    name: str
+    accounts: dict[str, FileAccount]  # of the exports whose records it holds, by their names
+    files: list[StoredFile]  # its own
+
+
+def parse_into_parts(site: Site, files: list[ExportFile], options: ParseOptions) -> Iterator[NewPart]:
+    """Parse the files into the cache. Tables run on threads, where Arrow does the work, and others on processes."""
     tables = [[file.name] for file in sorted(files, key=lambda file: -file.size) if is_table(file.name)]
     others = [file.name for file in files if not is_table(file.name)]
     groups = [others[start : start + FILES_A_PART] for start in range(0, len(others), FILES_A_PART)]
     with (
-        ThreadPoolExecutor(min(cores(), 8)) as threads,
+        ThreadPoolExecutor(min(cores(), MAX_TABLE_THREADS)) as threads,
         process_pool() if len(groups) > 2 else ThreadPoolExecutor(1) as workers,
     ):
-        jobs = {
-            (part := uuid.uuid4().hex): pool.submit(_parse, site, names, options, part)
-            for pool, work in ((threads, tables), (workers, groups))
-            for names in work
-        }
-        for part, job in jobs.items():
-            accounts, stored = job.result()
-            yield from ((name, part, account, stored) for name, account in accounts.items())
+        jobs = [threads.submit(_parse, site, names, options) for names in tables]
+        jobs += [workers.submit(_parse, site, names, options) for names in groups]
+        for job in jobs:
+            yield job.result()
 
 
-def _parse(
-    site: Site, names: list[str], options: ParseOptions, part: str
-) -> tuple[dict[str, FileAccount], list[StoredFile]]:
+def _parse(site: Site, names: list[str], options: ParseOptions) -> NewPart:
+    part = uuid.uuid4().hex
     path = cache_folder(site, options.feed) / part
     with replacing(path.with_suffix(".f32")) as draft, draft.open("wb") as vectors:
         if is_table(names[0]):
@@ -59,7 +59,7 @@ def _parse(
         else:
             parsed = parsing.parse_device_files(site.exports, names, options, vectors)
     write_parquet(path.with_suffix(".parquet"), [parsed.records], parsed.records.schema)
-    return parsed.accounts, files_of(site, options.feed, part)
+    return NewPart(name=part, accounts=parsed.accounts, files=files_of(site, options.feed, part))
 
 
 def files_of(site: Site, feed: str, part: str) -> list[StoredFile]:
@@ -83,7 +83,9 @@ def rewrite(site: Site, feed: str, records: pa.Table) -> str:
             places = records.select(["part", "slot"]).filter(has_points)
             for start in range(0, len(places), ROWS_A_COPY):
                 vectors.write(fetch(site, feed, places.slice(start, ROWS_A_COPY)).data)
-            records = _with_column(records, "slot", pa.array(has_points.cumsum() - 1, mask=~has_points))
+            slots = np.zeros(len(records), np.int64)
+            slots[has_points] = np.arange(len(places))
+            records = _with_column(records, "slot", pa.array(slots, mask=~has_points))
     write_parquet(path.with_suffix(".parquet"), [records], records.schema)
     return part
 

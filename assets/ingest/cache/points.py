@@ -21,8 +21,9 @@ def cache_folder(site: Site, name: str) -> Path:
 
 
 def fetch(site: Site, feed: str, table: pa.Table, prefix: str = "") -> np.ndarray:
-    """The stored points of the table's rows, found by their `part` and `slot` columns."""
-    parts, slots = table[f"{prefix}part"], np.asarray(table[f"{prefix}slot"])
+    """The stored points of the table's rows, found by their `part` and `slot` columns, which may have a `prefix`."""
+    parts = table[f"{prefix}part"]
+    slots = np.asarray(table[f"{prefix}slot"])
     values = np.empty((len(slots), STORED_VALUES[feed]), np.float32)
     names = pc.unique(parts)
     places = np.asarray(pc.index_in(parts, names))
@@ -33,7 +34,8 @@ def fetch(site: Site, feed: str, table: pa.Table, prefix: str = "") -> np.ndarra
 
 
 def _read(path: Path, slots: np.ndarray, row_values: int) -> np.ndarray:
-    row_bytes, file_bytes = BYTES_A_VALUE * row_values, path.stat().st_size
+    row_bytes = BYTES_A_VALUE * row_values
+    file_bytes = path.stat().st_size
     if (slots.max() + 1) * row_bytes > file_bytes:
         raise ArcuateError("A file in private/cache is cut short. Delete that folder, and run again.")
     if len(slots) * BYTES_WORTH_A_READ >= file_bytes:

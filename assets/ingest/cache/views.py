@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -22,7 +23,12 @@ from arcuate.ml.training.parallel import cores
 
 _ONE_SAVE_AT_A_TIME = threading.Lock()
 
-Wanted = tuple[ExportFile, bool | None]  # an image, and whether it is said to be a stereo pair
+
+class Wanted(NamedTuple):
+    """An image to decode."""
+
+    file: ExportFile
+    stereo: bool | None  # whether it is said to hold two views side by side; None if nothing says
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,8 @@ class Decoded:
     pixels: int | None = None  # a hash of the whole image
     mean_rgb: list[float] | None = None
     problem: str = ""
-    needs: str = ""
-    changed_ns: int = 0
+    needs: str = ""  # the setting that it waits for
+    changed_ns: int = 0  # this and the digest tell whether the export is still the same
     digest: str = ""
 
     @property
@@ -45,11 +51,13 @@ class Decoded:
 
 def refresh(site: Site, wanted: list[Wanted]) -> dict[Wanted, Decoded]:
     """Decode the images that are new, and forget those that are no longer wanted."""
-    folder, code = cache_folder(site, "views"), code_version(*READING_CODE)
+    folder = cache_folder(site, "views")
     folder.mkdir(parents=True, exist_ok=True)
-    index, salt = read_index(folder / "index.json"), site.key().hex()
-    keys = {(file, stereo): fingerprint(salt, file.name, stereo, code) for file, stereo in wanted}
-    found = {one: cached for one, key in keys.items() if (cached := _still_good(site, one[0], index.get(key)))}
+    index = read_index(folder / "index.json")
+    code = code_version(*READING_CODE)
+    salt = site.key().hex()
+    keys = {one: fingerprint(salt, one.file.name, one.stereo, code) for one in wanted}
+    found = {one: cached for one, key in keys.items() if (cached := _still_good(site, one.file, index.get(key)))}
     if new := [one for one in keys if one not in found]:
         log.info("photos: decoding %d of %d images", len(new), len(keys))
         with ThreadPoolExecutor(cores()) as pool:
@@ -65,8 +73,8 @@ def _still_good(site: Site, file: ExportFile, stored: dict | None) -> Decoded | 
         return None
     cached = replace(Decoded(**stored), views=StoredFile.from_json(stored["views"]) if stored["views"] else None)
     is_same = cached.changed_ns == file.changed_ns or cached.digest == digest_of(site.exports, file)
-    is_whole = not cached.views or cached.views.is_intact(site.root)
-    return replace(cached, changed_ns=file.changed_ns) if is_same and is_whole else None
+    is_intact = not cached.views or cached.views.is_intact(site.root)
+    return replace(cached, changed_ns=file.changed_ns) if is_same and is_intact else None
 
 
 def _decode(site: Site, wanted: Wanted) -> Decoded:
@@ -106,7 +114,7 @@ class Views:
     def __init__(self, site: Site, names: list[str]) -> None:
         self.names = names
         self._folder = cache_folder(site, "views")
-        counts = [int(name.split(".")[1]) for name in names]
+        counts = [int(name.split(".")[1]) for name in names]  # a file is named HASH.VIEWS.npy
         self._places = [(name, view) for name, count in zip(names, counts, strict=True) for view in range(count)]
         self.owners = np.repeat(np.arange(len(names)), counts)  # the photograph of each view
 

@@ -29,7 +29,8 @@ def conserved(files: list[ExportFile], accounts: dict[str, FileAccount], raw: pa
             "again. If that does not mend it, look for a quote that is not closed, or export the file again."
         )
         return Check("conserved", passed=False, message=message, detail="\n".join(faults[:SHOWN]))
-    kept, passed_over = raw["set_aside"].null_count, sum(account.rows_passed_over for account in accounts.values())
+    kept = raw["set_aside"].null_count
+    passed_over = sum(account.rows_passed_over for account in accounts.values())
     message = (
         f"{len(files):,} files add up: {kept:,} records are kept, {len(raw) - kept:,} are set aside, "
         f"and {passed_over:,} titles, headers and blank rows are passed over."

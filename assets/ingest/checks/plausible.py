@@ -7,15 +7,15 @@ from arcuate.assets.core import sources
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Check
 
-SUDDEN_GROWTH = 0.5
+SUDDEN_CHANGE_FRACTION = 0.5
 MIN_RECORDS_FOR_BALANCE = 100
-BALANCE = (0.35, 0.65)
+MIN_LEFT_SHARE, MAX_LEFT_SHARE = 0.35, 0.65
 
 
 def eye_balance(records: pa.Table) -> Check:
     """Warns if the share of left eyes is far from a half."""
     share = pc.mean(pc.equal(records["eye"], "OS")).as_py() or 0.0
-    passed = len(records) < MIN_RECORDS_FOR_BALANCE or BALANCE[0] <= share <= BALANCE[1]
+    passed = len(records) < MIN_RECORDS_FOR_BALANCE or MIN_LEFT_SHARE <= share <= MAX_LEFT_SHARE
     advice = "" if passed else " Check how the export fills its eye column."
     return Check(
         "eye_balance",
@@ -27,12 +27,13 @@ def eye_balance(records: pa.Table) -> Check:
 
 def since_last_publication(snapshot: SiteSnapshot, feed: str, records: int) -> list[Check]:
     """Whether the feed has shrunk, changed size suddenly or gone quiet since the last publication."""
-    last, limits = snapshot.last_publication, snapshot.settings
+    last = snapshot.last_publication
+    limits = snapshot.settings
     before = last.records.get(feed, 0) if last else 0
     change = f"exports/{feed} went from {before:,} records to {records:,} when it last changed."
     has_shrunk = records < before * (1 - limits.exports.max_shrink_fraction) and not snapshot.accept_shrink
     cure = " If a file was saved over the history, restore it. If this is meant, run with --accept-shrink."
-    is_sudden = before > 0 and abs(records - before) > SUDDEN_GROWTH * before
+    is_sudden = before > 0 and abs(records - before) > SUDDEN_CHANGE_FRACTION * before
     is_old = sources.is_old(snapshot, feed)
     days = limits.automation.max_export_age_days
     age = f"exports/{feed} has had {'no' if is_old else 'a'} new file within {days} days."

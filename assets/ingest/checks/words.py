@@ -48,10 +48,11 @@ def words_known(feed: str, records: pa.Table) -> Check:
             f"Say what it means under [exports.{feed}.words] in arcuate.toml."
         )
         common = [(json.dumps(word, ensure_ascii=False), count) for word, count in words.most_common(SHOWN)]
+        commonest_word, _ = common[0]
         more = f" and {len(words) - SHOWN:,} more" if len(words) > SHOWN else ""
         details.append(
             f"{feed}, unknown {column}: {', '.join(f'{word} ({count:,})' for word, count in common)}{more}. "
-            f'Map each as in: {column} = {{ {common[0][0]} = "{example}" }}'
+            f'Map each as in: {column} = {{ {commonest_word} = "{example}" }}'
         )
     message = "\n".join(messages) or "Every word is known."
     return Check("words_known", passed=not messages, message=message, blocking=False, detail="\n".join(details))

@@ -6,6 +6,7 @@ The checks' messages hold counts and rows. The ids themselves are in the detail,
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from arcuate.assets.core.snapshot import USER_LISTS
 from arcuate.assets.core.store import Check
@@ -17,15 +18,22 @@ _DIFFER = "only in leading zeros, case or punctuation"
 _IF_DISTINCT = "If they are really two people, link the exported id to itself in private/crosswalk.csv."
 
 
+class ListEntry(NamedTuple):
+    """An id on one of the user's lists."""
+
+    row: int
+    source_id: str
+
+
 @dataclass
 class ExportedIds:
     """The ids in the exports, as the devices hold them. The withdrawn are known only by their marks."""
 
     resolver: IdentityResolver
     listed: set[str]  # in the patients feed
-    tested: set[str]
-    coded: set[str]
-    birth_dates: dict[str, str]
+    tested: set[str]  # with a field, a scan or a photograph
+    coded: set[str]  # with a diagnosis or a procedure
+    birth_dates: dict[str, str]  # as YYYY-MM-DD
     withdrawal_marks: set[str]
 
     @cached_property
@@ -42,6 +50,7 @@ class ExportedIds:
 
     @cached_property
     def _vouched_for(self) -> set[str]:
+        """The ids that the crosswalk links to themselves, which is how a user says "this one is spelled right"."""
         return {first for first, second in self.resolver.links if first == second}
 
     def _is_known(self, source_id: str) -> bool:
@@ -53,19 +62,20 @@ class ExportedIds:
         return [
             (given, known)
             for given in sorted(ids)
-            for known in self._everyone.like(given)
+            for known in self._everyone.other_spellings(given)
             if person(given) != person(known) and not {given, known} & self._vouched_for
         ]
 
     def one_id_each(self) -> Check:
-        """Two spellings that both enter the cohort would put one person in two splits."""
+        """Fails if two tested ids look like spellings of one, which could put one person in two splits."""
 
         def are_born_apart(first: str, second: str) -> bool:
             days = [self.birth_dates.get(first, ""), self.birth_dates.get(second, "")]
             if not all(days):
                 return False
             is_rough = any(day.endswith(("-01", "-28", "-29", "-30", "-31")) for day in days)  # a year or a month alone
-            return days[0][:4] != days[1][:4] if is_rough else days[0] != days[1]
+            years = {day[:4] for day in days}
+            return len(years if is_rough else set(days)) > 1
 
         twins = [
             (given, known)
@@ -76,7 +86,7 @@ class ExportedIds:
         return _verdict("one_id_each", twins, f"tested ids differ from another patient's {_DIFFER}", cure)
 
     def code_ids_match(self) -> Check:
-        """A code under a spoiled id would exclude nobody."""
+        """Fails if a code stands under a spoiled form of a tested patient's id, where it would exclude nobody."""
         strangers = (given for given in self.coded if not self._is_known(given))
         twins = [
             (given, known) for given, known in self._twins(strangers) if known in self.tested and self._is_known(known)
@@ -107,14 +117,15 @@ class ExportedIds:
         by_key = {self.resolver.pseudonym(person): person for person in self._people}
         return by_key | {number: known for number, known in self.resolver.omop_ids.items() if self.matches(known)}
 
-    def meant_by(self, name: str, entry: str) -> str | None:
+    def meant_by(self, list_name: str, entry: str) -> str | None:
         """The exported id, if any, that an entry of this list looks like a spoiled form of."""
-        is_match, resolver = self.matches(entry), self.resolver
-        if name == "crosswalk":  # which often holds another system's ids, so only a program's spoiling counts
-            found = [known for known in self._everyone.like(entry) if known not in resolver.same_as]
+        resolver = self.resolver
+        is_match = self.matches(entry)
+        if list_name == "crosswalk":  # which often holds another system's ids, so only a program's spoiling counts
+            found = [known for known in self._everyone.other_spellings(entry) if known not in resolver.same_as]
             found += [word for word in entry.split() if word != entry and not is_match and self.matches(word)]
         elif is_match:  # only a withdrawal must also reach the records that have another spelling
-            found = list(self._everyone.like(entry)) if name == "withdrawn" else []
+            found = list(self._everyone.other_spellings(entry)) if list_name == "withdrawn" else []
         else:
             found = [*self._everyone.meant_by(entry), *filter(None, [self._by_other_name.get(entry)])]
         return next(
@@ -129,7 +140,7 @@ def _verdict(name: str, twins: list[tuple[str, str]], fault: str, cure: str) -> 
     return Check(name, passed=False, message=f"{len(dict(twins)):,} {fault}. {cure} {_IF_DISTINCT}", detail=detail)
 
 
-def lists_match(exported: ExportedIds, lists: dict[str, list[tuple[int, str]]]) -> tuple[Check, list[str]]:
+def lists_match(exported: ExportedIds, lists: dict[str, list[ListEntry]]) -> tuple[Check, list[str]]:
     """Each list's entries, by row, against the exports; and a note on those that name nobody."""
     faults, details, notes = [], [], []
     for name, entries in lists.items():

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,20 +14,33 @@ from arcuate.assets.core.settings import Split
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.ingest.identity import list_memory, omop_ids
 from arcuate.assets.ingest.identity.lists import read_list
-from arcuate.assets.ingest.identity.spoiled import loose
+from arcuate.assets.ingest.identity.spoiled import without_case_or_zeros
 from arcuate.assets.ingest.parsing import cells, omop
 
 MIN_ID_IN_FILE_NAME = 5  # a shorter one could as well be a year or a counter
+MAX_PADDED_ID_LENGTH = 20
+_MEMO_KEY = f"{__name__}/resolver"
+
+
+class _Admitted(NamedTuple):
+    """The columns that stand in for a source id. All are None for a record without one."""
+
+    patient_key: str | None = None
+    split: str | None = None
+    validation_part: str | None = None
 
 
 def _draw(source_id: str, split: Split) -> float:
+    """A number from 0 to 1 that looks random, and is always the same for one id and seed."""
     return int.from_bytes(hashlib.sha256(f"{split.seed}:{source_id}".encode()).digest()[:8]) / 2**64
 
 
 def split_of(source_id: str, split: Split) -> str:
     """A patient's split, from a hash of their id, so that it stays put as others come and go."""
     draw = _draw(source_id, split)
-    return "train" if draw < split.train else "validation" if draw < split.train + split.validation else "test"
+    if draw < split.train:
+        return "train"
+    return "validation" if draw < split.train + split.validation else "test"
 
 
 def validation_part_of(source_id: str, split: Split) -> str:
@@ -35,7 +49,13 @@ def validation_part_of(source_id: str, split: Split) -> str:
 
 
 def merged(links: list[tuple[str, str]]) -> dict[str, str]:
-    """Each linked id's one name: the least of its group that points nowhere, whatever the rows' order."""
+    """For each linked id, the one id that stands for its whole group, whatever the links' order.
+
+    That is the first, as text sorts, of those that point to no other:
+
+    >>> merged([("a", "b"), ("c", "a")])
+    {'a': 'b', 'b': 'b', 'c': 'b'}
+    """
     groups: dict[str, set[str]] = {}
     for pair in links:
         small, large = sorted((groups.setdefault(name, {name}) for name in pair), key=len)
@@ -57,14 +77,16 @@ class IdentityResolver:
 
     def __post_init__(self) -> None:
         self._hasher = hashlib.blake2b(key=self.key, digest_size=10)
-        self._admitted: dict[str | None, tuple[str | None, ...]] = {None: (None, None, None)}
+        self._admitted: dict[str | None, _Admitted] = {None: _Admitted()}
         self.links = list(zip(*(self.crosswalk[name].to_pylist() for name in ("patient_id", "same_as")), strict=True))
         self.same_as = merged(self.links)
         self.withdrawn_ids: list[str] = self.withdrawals["patient_id"].to_pylist()
         # Leading zeros and case are ignored here, so that saving the list in a spreadsheet re-admits nobody.
-        named = set(map(loose, self.withdrawn_ids))
-        people = {person for name, person in self.same_as.items() if loose(name) in named}
-        self._withdrawn = named | {loose(name) for name, person in self.same_as.items() if person in people}
+        named = set(map(without_case_or_zeros, self.withdrawn_ids))
+        people = {person for name, person in self.same_as.items() if without_case_or_zeros(name) in named}
+        self._withdrawn = named | {
+            without_case_or_zeros(name) for name, person in self.same_as.items() if person in people
+        }
         self.withdrawal_version = self.pseudonym(fingerprint(sorted(self._withdrawn), self.omop_ids if named else None))
         self.version = self.pseudonym(
             fingerprint(self.split.model_dump(), self.omop_ids, self.same_as, self.withdrawal_version)
@@ -72,12 +94,10 @@ class IdentityResolver:
 
     @classmethod
     def of(cls, snapshot: SiteSnapshot) -> "IdentityResolver":
-        """The run's own, made once."""
-        if "identity" not in snapshot.memo:
-            crosswalk, withdrawals = (
-                _ids(snapshot, "crosswalk", "patient_id", "same_as"),
-                _ids(snapshot, "withdrawn", "patient_id"),
-            )
+        """The one resolver that all the steps of a run share, so that the user's lists are read once."""
+        if _MEMO_KEY not in snapshot.memo:
+            crosswalk = _ids(snapshot, "crosswalk", "patient_id", "same_as")
+            withdrawals = _ids(snapshot, "withdrawn", "patient_id")
             resolver = cls(
                 key=snapshot.site.key(),
                 split=snapshot.settings.split,
@@ -85,10 +105,10 @@ class IdentityResolver:
                 crosswalk=crosswalk,
                 withdrawals=withdrawals,
             )
-            list_memory.require_no_loss(snapshot, "withdrawn", map(loose, resolver.withdrawn_ids))
+            list_memory.require_no_loss(snapshot, "withdrawn", map(without_case_or_zeros, resolver.withdrawn_ids))
             list_memory.require_no_loss(snapshot, "crosswalk", map(sorted, resolver.links))
-            snapshot.memo["identity"] = resolver
-        return snapshot.memo["identity"]
+            snapshot.memo[_MEMO_KEY] = resolver
+        return snapshot.memo[_MEMO_KEY]
 
     def pseudonym(self, text: str) -> str:
         """A hash under the site's secret key."""
@@ -110,11 +130,11 @@ class IdentityResolver:
         return self.same_as.get(source_id, source_id)
 
     def has_withdrawn(self, source_id: str) -> bool:
-        return loose(self.person(source_id)) in self._withdrawn
+        return without_case_or_zeros(self.person(source_id)) in self._withdrawn
 
     def withdrawal_mark(self, source_id: str) -> str:
         """Tells which entry of the list a dropped record matched. It is not their pseudonym, which must go too."""
-        return self.pseudonym(f"withdrawn\t{loose(self.person(source_id))}")
+        return self.pseudonym(f"withdrawn\t{without_case_or_zeros(self.person(source_id))}")
 
     def is_withdrawn(self, ids: pa.ChunkedArray) -> pa.ChunkedArray:
         """`has_withdrawn` for a whole column of ids."""
@@ -132,9 +152,15 @@ class IdentityResolver:
 
     def withdrawn_keys(self) -> set[str]:
         """Every key that a withdrawn patient may have had, whatever zeros their id lost."""
-        names = {*self.withdrawn_ids, *(name for name in self.same_as if loose(name) in self._withdrawn)}
+        names = {
+            *self.withdrawn_ids,
+            *(name for name in self.same_as if without_case_or_zeros(name) in self._withdrawn),
+        }
         names |= {
-            cased.zfill(width) for name in self._withdrawn for cased in (name, name.upper()) for width in range(21)
+            cased.zfill(width)
+            for name in self._withdrawn
+            for cased in (name, name.upper())
+            for width in range(MAX_PADDED_ID_LENGTH + 1)
         }
         return set(map(self.pseudonym, names))
 
@@ -147,10 +173,10 @@ class IdentityResolver:
                 person = self.person(name)
                 split = split_of(person, self.split)
                 part = validation_part_of(person, self.split) if split == "validation" else None
-                self._admitted[name] = self.pseudonym(person), split, part
+                self._admitted[name] = _Admitted(patient_key=self.pseudonym(person), split=split, validation_part=part)
         places = pc.index_in(table["patient_id"], distinct)
-        for place, column in enumerate(("patient_key", "split", "validation_part")):
-            values = pa.array([self._admitted[name][place] for name in names], TEXT)
+        for column in _Admitted._fields:
+            values = pa.array([getattr(self._admitted[name], column) for name in names], TEXT)
             table = table.append_column(column, values.take(places))
         return table.drop_columns("patient_id")
 

@@ -10,18 +10,18 @@ MIN_ID_INSIDE_ENTRY = 4
 _LOOK_ALIKES = str.maketrans("oil", "011")
 
 
-def loose(source_id: str) -> str:
-    """The id without its case and leading zeros."""
+def without_case_or_zeros(source_id: str) -> str:
+    """The id in lower case and without its leading zeros: 00A12 is a12."""
     return source_id.lower().lstrip("0")
 
 
 def _pieces(source_id: str) -> list[str]:
-    return re.findall(r"[^\W_]+", loose(source_id))
+    return re.findall(r"[^\W_]+", without_case_or_zeros(source_id))
 
 
 def _bare(source_id: str) -> str:
-    """The id without its punctuation too."""
-    return loose(source_id if source_id.isalnum() else "".join(_pieces(source_id)))
+    """The id without its case, its leading zeros or its punctuation."""
+    return without_case_or_zeros(source_id if source_id.isalnum() else "".join(_pieces(source_id)))
 
 
 def _unpadded(source_id: str) -> str:
@@ -54,7 +54,7 @@ class KnownIds:
         for known in self._ids:
             self._by_bare[_bare(known)].append(known)
 
-    def like(self, source_id: str) -> Iterator[str]:
+    def other_spellings(self, source_id: str) -> Iterator[str]:
         """The other ids that differ from this one only as a program would make them: in zeros, case or punctuation."""
         for known in self._by_bare.get(_bare(source_id), ()):
             if known != source_id:
@@ -62,15 +62,19 @@ class KnownIds:
                 if own == other or len(own) == 1 or len(other) == 1:  # 1-23 is not 12-3
                     yield known
         yield from (known for known in self._by_unpadded.get(_unpadded(source_id), ()) if known != source_id)
-        if number := re.fullmatch(r"([1-9])e(\d\d?)", source_id.lower()):
+        if number := re.fullmatch(r"([1-9])e(\d\d?)", source_id.lower()):  # 1e5 was 100000
             yield from self._by_bare.get(number[1] + "0" * int(number[2]), ())
-        digits = loose(source_id)
+        digits = without_case_or_zeros(source_id)
         if digits.isdecimal() and len(digits) > SPREADSHEET_DIGITS and not digits[SPREADSHEET_DIGITS:].strip("0"):
-            yield from (known for known in self._by_start.get(self._start(digits), ()) if known != source_id)
+            yield from (
+                known
+                for known in self._by_surviving_digits.get(self._surviving_digits(digits), ())
+                if known != source_id
+            )
 
     def meant_by(self, entry: str) -> Iterator[str]:
         """The ids that a person may have meant by a list's entry: with a note, a prefix or a slip of the key."""
-        yield from self.like(entry)
+        yield from self.other_spellings(entry)
         for word in {*re.split(r"[\s,;:|()\[\]/]+", entry), *re.split(r"\W+", entry)[:1]} - {"", entry}:
             yield from self._by_bare.get(_bare(word), ())
         for stretch in _stretches(entry):
@@ -81,12 +85,12 @@ class KnownIds:
             yield from (known for known in self._by_digits.get(digits, ()) if known.isdecimal() or entry.isdecimal())
 
     @staticmethod
-    def _start(digits: str) -> str:
+    def _surviving_digits(digits: str) -> str:
         return f"{digits[: SPREADSHEET_DIGITS - 1]}/{len(digits)}"  # the last digit kept may have been rounded
 
     @cached_property
-    def _by_start(self) -> dict[str, list[str]]:
-        return self._index(lambda known: self._start(loose(known)))
+    def _by_surviving_digits(self) -> dict[str, list[str]]:
+        return self._index(lambda known: self._surviving_digits(without_case_or_zeros(known)))
 
     @cached_property
     def _by_unpadded(self) -> dict[str, list[str]]:

@@ -23,6 +23,7 @@ BATCH_ROWS = 8192
 def pair_scans_with_fields(
     snapshot: SiteSnapshot, scans: Table, fields: Table, diagnoses: Table, normals: Table
 ) -> Built:
+    """Each usable RNFL scan with the same eye's nearest usable field, if one lies within the window."""
     settings = FIELD.settings(snapshot.settings)
     pairs = query(
         "field/pairs", field_rnfl=scans, field_sap=fields, eye_diagnoses=diagnoses, window_days=settings.window_days
@@ -32,24 +33,33 @@ def pair_scans_with_fields(
 
     def with_profiles() -> Iterator[pa.Table]:
         """The profiles pass through memory once, and the check of structure against function ends with them."""
-        structure = [np.empty(0)]
+        rnfl_differences_um = [np.empty(0)]
         for start in range(0, len(pairs), BATCH_ROWS):
             batch = pairs.slice(start, BATCH_ROWS)
             if settings.input == "sectors":
                 rnfl_um = anatomy.profiles_from_sectors(batch)
             else:
-                rnfl_um = fetch(snapshot.site, "rnfl", batch, "rnfl_")
-            structure.append(anatomy.hemiretina_difference(rnfl_um))
+                rnfl_um = fetch(snapshot.site, "rnfl", batch, prefix="rnfl_")
+            rnfl_differences_um.append(anatomy.hemiretina_difference(rnfl_um))
             yield with_columns(batch, rnfl_um=vectors(rnfl_um))
-        function = anatomy.hemifield_difference(matrix(pairs["td_db"]))
-        least = snapshot.settings.cohort.min_anatomy_records
-        checks.append(anatomy.structure_function(pairs, np.concatenate(structure), function, least))
+        checks.append(
+            anatomy.structure_function(
+                pairs,
+                rnfl_difference_um=np.concatenate(rnfl_differences_um),
+                td_difference_db=anatomy.hemifield_difference(matrix(pairs["td_db"])),
+                min_records=snapshot.settings.cohort.min_anatomy_records,
+            )
+        )
 
     return Built(with_profiles(), checks=checks, facts=facts_of_pairs(pairs))
 
 
 def repeat_fields(snapshot: SiteSnapshot, fields: Table, normals: Table) -> Built:
+    """Fields of one eye taken close together, and how far they differ: the test's own noise."""
     rows = query("field/repeats", field_sap=fields, max_days=FIELD.settings(snapshot.settings).window_days)
-    second, first = (field_values(snapshot, rows, read_normals(normals), prefix)[0] for prefix in ("", "first_"))
-    md_db, difference_db = (first + second) / 2 @ grid.MD_WEIGHTS, np.abs(second - first).mean(1)
+    age_normals = read_normals(normals)
+    first_db = field_values(snapshot, rows, age_normals, prefix="first_").td_db
+    second_db = field_values(snapshot, rows, age_normals).td_db
+    md_db = (first_db + second_db) / 2 @ grid.MD_WEIGHTS
+    difference_db = np.abs(second_db - first_db).mean(1)
     return Built(with_columns(rows, md_db=md_db, difference_db=difference_db))

@@ -18,6 +18,7 @@ from arcuate.ml.geometry import circle
 def pair_photographs_with_scans(
     snapshot: SiteSnapshot, images: Table, scans: Table, fields: Table, diagnoses: Table, normals: Table
 ) -> Built:
+    """Each usable photograph with the same eye's nearest usable scan in the window, and a field if there is one."""
     pairs = query(
         "photo/pairs",
         photo_images=images,
@@ -27,8 +28,10 @@ def pair_photographs_with_scans(
         window_months=PHOTO.settings(snapshot.settings).window_months,
     )
     pairs = _in_one_layout(snapshot, pairs)
-    td_db, sens_db, _ = field_values(snapshot, pairs, read_normals(normals))
-    pairs = with_columns(pairs, md_db=mean_deviation(pairs, td_db), td_db=vectors(td_db), sens_db=vectors(sens_db))
+    field = field_values(snapshot, pairs, read_normals(normals))
+    pairs = with_columns(
+        pairs, md_db=mean_deviation(pairs, field.td_db), td_db=vectors(field.td_db), sens_db=vectors(field.sens_db)
+    )
     return Built(pairs, checks=[expect(pairs, tables.PAIRS.schema)], facts=facts_of_pairs(pairs))
 
 
@@ -38,7 +41,8 @@ def _in_one_layout(snapshot: SiteSnapshot, pairs: pa.Table) -> pa.Table:
     if not is_other.any():
         return pairs
     others = pairs.filter(is_other)
-    means = circle.sector_means(fetch(snapshot.site, "rnfl", others, "rnfl_"), others["sector_layout"][0].as_py())
+    profiles_um = fetch(snapshot.site, "rnfl", others, prefix="rnfl_")
+    means = circle.sector_means(profiles_um, others["sector_layout"][0].as_py())
     columns = {}
     for name in circle.SECTORS:
         values = np.asarray(pairs[f"{name}_um"], float).copy()

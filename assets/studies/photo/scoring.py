@@ -50,7 +50,7 @@ def _listed(new: NewRecords, record: dict[str, Any]) -> Prediction:
     path = Path(listed_path(str(new.path), record["image"] or new.path.name))
     if record["image"] and not is_image(path.name):
         for tags in new.parse(path).records.to_pylist()[:1]:
-            record = photographs.overruled(record, tags)
+            record = photographs.corrected_by_tags(record, tags)
     return _estimate(new, path, record)
 
 
