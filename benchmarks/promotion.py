@@ -1,5 +1,6 @@
 """How often a challenger is promoted, where the truth is known. Run: python -m benchmarks.promotion"""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +13,12 @@ MARGIN = 0.02
 STAGE_SHARES = (0.71, 0.14, 0.15)
 STAGE_MAE_DB = np.array([3.0, 6.0, 10.0])
 SIZES = (15, 50, 250, 1300)  # patients in half of the validation split: a tenth of a registry's
+KEPT_CHAMPIONS = 4
+
+# A challenger's MAE as a multiple of the champion's, in early, moderate and advanced disease.
+ALL_WORSE = (1.01, 1.01, 1.01)
+TRADES_THE_SICKEST = (0.988, 0.988, 1.015)
+FAILS_THE_SICKEST = (0.80, 0.85, 1.20)  # 5% better over all
 
 
 class Patients:
@@ -50,26 +57,21 @@ def promoted_share(
     return float(np.mean(verdicts))
 
 
-def loss_after(rng: np.random.Generator, size: int, weeks: int, keeps_past: bool = True, kept: int = 3) -> float:
-    """How much worse the last champion is than the first, if each week's challenger is 1% worse than the champion."""
-    qualities, champions, yardstick = {"0": 1.0}, ["0"], None
+def loss_after(
+    rng: np.random.Generator, size: int, weeks: int, change: Sequence[float] = ALL_WORSE, keeps_past: bool = True
+) -> np.ndarray:
+    """By stage, the last champion's loss against the first, if each challenger is its champion times `change`."""
+    qualities, champions, yardsticks = {"0": np.ones(3)}, ["0"], dict[str, str]()
     for week in map(str, range(1, weeks + 1)):
-        qualities[week] = 1.01 * qualities[champions[-1]]
-        rivals = (
-            [name for name in champions if name in (yardstick, *champions[-kept - 1 :])]
-            if keeps_past
-            else champions[-1:]
-        )
+        qualities[week] = qualities[champions[-1]] * change
+        kept = {*yardsticks.values(), *champions[-KEPT_CHAMPIONS:]} if keeps_past else {champions[-1]}
+        rivals = [name for name in champions if name in kept]
         evidence = Patients(rng, size).evidence({name: qualities[name] for name in (*rivals, week)})
         if hearing.hear(evidence, week, rivals).promoted:
             champions.append(week)
-            rivals = [*rivals, week]
-        yardstick = hearing.next_yardstick(evidence, rivals, yardstick)
+            rivals.append(week)
+        yardsticks = hearing.next_yardsticks(evidence, rivals, yardsticks)
     return qualities[champions[-1]] - 1
-
-
-# 5% better over all, and 20% worse in advanced disease.
-FAILS_THE_SICKEST = (0.80, 0.85, 1.20)
 
 
 def single_hearings(work: Path) -> None:
@@ -87,13 +89,12 @@ def single_hearings(work: Path) -> None:
 
 
 def a_year_of_weeks(work: Path) -> None:
-    """the loss after 52 challengers that are each 1% worse: its mean and its most, of 20 years"""
+    """the loss in advanced disease after 52 challengers: its mean and its most, of 20 years"""
     rng = np.random.default_rng(1)
-    for keeps_past in (True, False):
-        for size in SIZES:
-            losses = [loss_after(rng, size, 52, keeps_past) for _ in range(20)]
-            rule = "against the best past champion too" if keeps_past else "against the champion alone"
-            print(f"{rule}, {size} patients: {np.mean(losses):.1%}, {max(losses):.1%}", flush=True)
+    for change, keeps_past in itertools.product((ALL_WORSE, TRADES_THE_SICKEST), (True, False)):
+        losses = [[loss_after(rng, size, 52, change, keeps_past)[-1] for _ in range(20)] for size in SIZES]
+        rule = "against past champions too" if keeps_past else "against the champion alone"
+        print(change, rule, [f"{np.mean(found):.1%} ({max(found):.1%})" for found in losses], flush=True)
 
 
 if __name__ == "__main__":

@@ -59,8 +59,7 @@ def _listing(snapshot: SiteSnapshot, version: Version, is_champion: bool) -> lis
         marks.append("simulated data")
     if count := standing.withdrawn_patients(snapshot, version):
         marks.append(f"trained on {count} withdrawn {'patient' if count == 1 else 'patients'}")
-    if standing.OUTSIDE_PERIOD in standing.bars(snapshot, version):
-        marks.append(f"trained on {standing.OUTSIDE_PERIOD.fitted_on}")
+    marks += [f"trained on {bar.fitted_on}" for bar in standing.bars(snapshot, version) if bar != standing.WITHDRAWN]
     return [version.id, about.profile, about.created_at[:16], f"{about.validation_mae:.2f}", ", ".join(marks)]
 
 

@@ -1,6 +1,7 @@
 """The groups of patients whose sizes a table's cells show, and the sums that tie those sizes together."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -17,7 +18,8 @@ TEST: Traits = frozenset({("split", "test")})
 FITTING: Traits = frozenset({("split", "train or validation")})
 TRAIN: Traits = FITTING | {("use", "train")}
 PAIRS = "pairs"  # the population of a study's pairs
-WORTH_BY_TRAITS = (1000.0, 10.0, 3.0)  # the broader a group, the more it is missed
+DEMOGRAPHICS = ("sex", "race", "age")
+SHARE_STEP = 0.05
 
 
 class Group(NamedTuple):
@@ -36,9 +38,11 @@ class Group(NamedTuple):
 
     @property
     def worth(self) -> float:
-        if self.traits == TEST:  # the headline's
-            return WORTH_BY_TRAITS[0] / 2
-        return WORTH_BY_TRAITS[len(self.traits)] if len(self.traits) < len(WORTH_BY_TRAITS) else 1.0
+        """The broader a group, the more it is missed; and a table's columns more than their cells."""
+        if self.traits in (EVERYONE, TEST):
+            return 1000.0 if self.traits == EVERYONE else 3000.0  # the headline is given with its patients
+        is_demographic = any(dimension in DEMOGRAPHICS for dimension, _ in self.traits)
+        return (10.0 if is_demographic else 300.0) / len(self.traits) ** 2
 
 
 class Size(NamedTuple):
@@ -51,7 +55,7 @@ Census = dict[Group, Size]
 
 @dataclass(frozen=True)
 class Counted:
-    """A cell that tells the size of these groups. A report shows it only if it may show them all."""
+    """A cell that tells the size of these groups. A report shows it whole only if it may show them all."""
 
     value: Any
     groups: tuple[Group, ...]
@@ -106,9 +110,18 @@ def with_counts_hidden(tables: list[list[Row]], census: Census, least: int) -> l
 
 
 def blank(row: Row, column: str) -> None:
-    """Hide a count. The row's other numbers lose their last digits, as a share's would tell what it was divided by."""
-    row.update({name: round(value, 2) for name, value in row.items() if isinstance(value, float)})
-    row[column] = None
+    """Hide a count. A mean or a share only loses its last digits, which tell what it was divided by."""
+    if not isinstance(row[column], float):
+        row[column] = None
+    is_coverage = row.get("metric") == "coverage"
+    for name, value in row.items():
+        if isinstance(value, float) and math.isfinite(value):
+            if name == "p" or name.startswith("p_"):
+                row[name] = float(f"{value:.2g}")
+            elif is_coverage or name.startswith("sensitivity"):
+                row[name] = round(round(value / SHARE_STEP) * SHARE_STEP, 2)
+            else:
+                row[name] = round(value, 1 if "_um" in name else 2)
 
 
 def blank_small_results(rows: list[Row], exact_rows: list[Row], least: int) -> None:

@@ -14,9 +14,11 @@ import numpy as np
 # Counts with the signs that they have in a sum whose result the reader knows: {total: 1, women: -1, men: -1}.
 Sum = Mapping[Hashable, int]
 
-NEVER_SHOWN, ALWAYS_SHOWN = 0.0, np.inf
+NEVER_SHOWN = 0.0
 _COST_OF_HIDDEN = 1e-3  # not nothing, so that no count moves without need
-_REWARD = 1e6  # for moving the small count, against any cost of hiding others
+# What may be hidden for each step that a small count moves: first, all but the dearest; and then anything.
+_REWARD, _LAST_REWARD = 2500.0, 1e7
+_ENOUGH_STEPS = 3
 
 
 class Count(NamedTuple):
@@ -37,14 +39,21 @@ def to_hide(counts: Mapping[Hashable, Count], sums: Iterable[Sum], least: int) -
     small = (values > 0) & (values < least)
     hidden = small.copy()
     if small.any():
-        worlds = _OtherWorlds(list(counts), list(sums), values, small, is_fixed=np.isinf(worths), least=least)
+        worlds = _OtherWorlds(list(counts), list(sums), values, small, least=least)
         wanted = np.where(values <= least // 2, least - 1, 1) - values  # to the far end of what is small
         is_covered = ~small | (wanted == 0)
         worths = worths * (1 + np.log10(1 + values) / 20)  # of two alike, the smaller goes
         for place in np.flatnonzero(~is_covered).tolist():
             if not is_covered[place]:
-                costs = np.where(hidden | np.isinf(worths), 0, worths) + _COST_OF_HIDDEN
-                moves = worlds.cheapest(place, int(np.sign(wanted[place])), costs)
+                costs = np.where(hidden, 0, worths) + _COST_OF_HIDDEN
+                direction = int(np.sign(wanted[place]))
+                moves = worlds.cheapest(place, direction, costs, _REWARD)
+                if moves[place] != wanted[place]:  # a dear count holds it back, but the other way may be open
+                    back = worlds.cheapest(place, -direction, costs, _REWARD)
+                    if abs(moves[place] - back[place]) >= _ENOUGH_STEPS:
+                        hidden |= back != 0
+                    else:
+                        moves = worlds.cheapest(place, direction, costs, _LAST_REWARD)
                 hidden |= moves != 0
                 is_covered |= moves == wanted
     return {key for key, is_hidden in zip(counts, hidden, strict=True) if is_hidden}
@@ -59,14 +68,13 @@ class _OtherWorlds:
         sums: list[Sum],
         values: np.ndarray,
         small: np.ndarray,
-        is_fixed: np.ndarray,
         least: int,
     ) -> None:
         places = {key: place for place, key in enumerate(keys)}
         self._signs = np.zeros((len(sums), len(keys)))
         for row, terms in zip(self._signs, sums, strict=True):
             row[[places[key] for key in terms]] = list(terms.values())
-        can_move = small | ((values > 0) & ~is_fixed)
+        can_move = values > 0
         self._signs[:, ~can_move] = 0
         self._most_up = np.where(small, least - 1 - values, np.inf)
         self._most_down = values - np.where(small, 1, least)
@@ -78,13 +86,13 @@ class _OtherWorlds:
             linked = wider
         return linked
 
-    def cheapest(self, place: int, direction: int, costs: np.ndarray) -> np.ndarray:
-        """Each count's change, where this one goes as far as it can in one direction."""
+    def cheapest(self, place: int, direction: int, costs: np.ndarray, reward_a_step: float) -> np.ndarray:
+        """Each count's change, where this one goes as far in one direction as is worth the cost."""
         from scipy import optimize  # slow to import, and most commands hide nothing
 
         linked = self._linked_to(place)
         signs = self._signs[self._signs[:, linked].any(1)][:, linked]
-        reward = _REWARD * direction * (np.flatnonzero(linked) == place)
+        reward = reward_a_step * direction * (np.flatnonzero(linked) == place)
         # The unknowns are how far each count goes up, and then how far each goes down.
         solve = partial(
             optimize.milp,

@@ -14,7 +14,7 @@ from arcuate.assets.core.schema import WHOLE, Row, TableSpec
 from arcuate.assets.core.study import Study
 from arcuate.assets.evaluation import groups, hiding
 from arcuate.assets.evaluation.groups import EVERYONE, PAIRS, TRAIN, Group, Size
-from arcuate.assets.evaluation.hiding import ALWAYS_SHOWN, NEVER_SHOWN, Count, Sum
+from arcuate.assets.evaluation.hiding import NEVER_SHOWN, Count, Sum
 
 NOT_OF_PATIENTS = {"step", "run", "epochs", "parameters", "rows_passed_over", "hidden_files"}
 HIDDEN_NOTE = "a count that would give away a smaller one"
@@ -101,7 +101,7 @@ def as_shown(specs: Sequence[TableSpec], tables: Tables, studies: Sequence[Study
         row = shown[cell.table][cell.row]
         if hidden.intersection(keys) and row[cell.column] is not None:
             groups.blank(row, cell.column)
-            if "note" in row:
+            if "note" in row and row[cell.column] is None:
                 row["note"] = _with_hidden_note(row["note"])
     for study in studies:
         if not tables[study.table_name("groups")]:  # format 1 did not say which cells of its Table 1 are counts
@@ -251,8 +251,7 @@ def _add_results(found: _Counts, tables: Tables, study: Study) -> groups.Census:
             cells += [(train, Cell(table, place, column)) for place in own]
     counts, sums = groups.counts_and_sums(census, shown={group for group, _ in cells})
     for key, count in counts.items():
-        # Figures give shares of the training split, which could tell its size.
-        found.add((study.name, key), count.value, worth=ALWAYS_SHOWN if key == train else count.worth)
+        found.add((study.name, key), count.value, worth=count.worth)
     found.sums += [{(study.name, key): sign for key, sign in terms.items()} for terms in sums]
     for group, cell in cells:
         found.cells[cell].append((study.name, group))

@@ -43,36 +43,61 @@ def write(snapshot: SiteSnapshot, draft: Draft, publication: Publication) -> Non
     tables |= {name: exact[name] for name in parts} | {"enrolment": _with_shares(tables["enrolment"])}
     notes = list(dict.fromkeys(map(disclosure.without_counts, publication.notes)))
 
-    for name in FOLDERS:
-        (out / name).mkdir(parents=True)
-        if publication.simulated:
-            (out / name / SIMULATED_MARKER).write_text(f"These {name} come from simulated data.\n")
+    values = _for_templates(snapshot, publication, tables, notes)
+    sections: list[Section] = [section for section in values["sections"] if section.profile]
+    for section in sections:
+        if section.study.shows_patients and section.champion and section.champion["n_patients"] is None:
+            tables[section.study.table_name("figures")] = []  # their dots could be counted
+
+    _make_folders(out, publication, stale=[section for section in sections if section.is_stale])
+    # A file that leaves the report still says what made it.
+    stamps = {
+        spec.name: {"cohort_fingerprint": section.cohort_fingerprint, "out_of_date": section.is_stale}
+        for section in sections
+        for spec in section.study.results
+    }
     for spec in summaries:
-        _write_csv(out / "tables" / f"{spec.name}.csv", [column.name for column in spec.schema], tables[spec.name])
-    for study in studies:
-        for figure in tables[study.table_name("figures")]:
-            _write_figure(out / "figures" / study.table_name(figure["name"]), figure)
+        names = [column.name for column in spec.schema]
+        _write_csv(out / "tables" / f"{spec.name}.csv", names, tables[spec.name], stamps.get(spec.name, {}))
+    for section in sections:
+        stamp = stamps[section.study.table_name("figures")]
+        for figure in section.rows("figures"):
+            _write_figure(out / "figures" / section.study.table_name(figure["name"]), figure, stamp)
     # A study's own settings are those that its published models were trained with.
-    trained_with = {name: results.settings[name] for name, results in publication.studies.items() if results.settings}
-    write_json(out / "settings.json", snapshot.settings.model_dump(mode="json") | trained_with)
+    made_with = {name: results.settings for name, results in publication.studies.items() if results.settings}
+    settings = snapshot.settings.model_dump(mode="json") | {name: then[name] for name, then in made_with.items()}
+    write_json(out / "settings.json", settings | {"results_made_with": made_with})
     write_json(out / "publication.json", _record_as_shown(publication, tables) | {"notes": notes})
-    values = _for_templates(snapshot, publication, tables) | {"notes": notes}
     (out / "index.html").write_text(render("publish/report.html.jinja", **values), encoding="utf-8")
     (out / "tables" / "manuscript.html").write_text(render("publish/manuscript.html.jinja", **values), encoding="utf-8")
 
 
-def _write_csv(path: Path, names: Sequence[str], rows: list[Row]) -> None:
+def _make_folders(out: Path, publication: Publication, stale: list[Section]) -> None:
+    for name in FOLDERS:
+        (out / name).mkdir(parents=True)
+        if publication.simulated:
+            (out / name / SIMULATED_MARKER).write_text(f"These {name} come from simulated data.\n")
+        if stale:
+            lines = (
+                f"The {section.study.name} study's {name} are of cohort {section.cohort_fingerprint}. "
+                "The cohort, the settings or the champion has changed since.\n"
+                for section in stale
+            )
+            (out / name / "OUT_OF_DATE.txt").write_text("".join(lines))
+
+
+def _write_csv(path: Path, names: Sequence[str], rows: list[Row], stamp: Row) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        write_csv(file, names, rows)
+        write_csv(file, list(dict.fromkeys([*names, *stamp])), (row | stamp for row in rows))
 
 
-def _write_figure(path: Path, figure: Row) -> None:
+def _write_figure(path: Path, figure: Row, stamp: Row) -> None:
     path.with_suffix(".png").write_bytes(base64.b64decode(figure["uri"].partition(",")[2]))
     if figure["svg"]:  # format 1 kept only the PNG
         for kind in ("svg", "pdf"):
             path.with_suffix(f".{kind}").write_bytes(figure[kind])
         numbers = json.loads(figure["numbers"])
-        _write_csv(path.with_suffix(".csv"), list(numbers[0]), numbers)
+        _write_csv(path.with_suffix(".csv"), list(numbers[0]), numbers, stamp)
 
 
 def _with_shares(enrolment: list[Row]) -> list[Row]:
@@ -95,7 +120,9 @@ def _record_as_shown(publication: Publication, tables: Tables) -> dict[str, Any]
     }
 
 
-def _for_templates(snapshot: SiteSnapshot, publication: Publication, tables: Tables) -> dict[str, Any]:
+def _for_templates(
+    snapshot: SiteSnapshot, publication: Publication, tables: Tables, notes: list[str]
+) -> dict[str, Any]:
     writer = TableWriter({name: word for study in snapshot.studies for name, word in study.words.items()})
     diseases = [{"reason": row["group"], "patients": row["patients"]} for row in tables["disease_exclusions"]]
     return {
@@ -103,6 +130,7 @@ def _for_templates(snapshot: SiteSnapshot, publication: Publication, tables: Tab
         "settings": snapshot.settings,
         "least": snapshot.settings.evaluation.min_group_patients,
         "writer": writer,
+        "notes": notes,
         "sections": [Section(study, publication, snapshot.settings, tables, writer) for study in snapshot.studies],
         "feeds": writer.table(
             [row for row in tables["feeds"] if row["files"] != 0],

@@ -92,7 +92,9 @@ class Section:
         ]
         own = {(row["subgroup"], row["metric"]): row["value"] for row in measured if row["model"] == champion["model"]}
         for kind in ("stage", "predicted_stage"):
-            if maes := {stage: own[key] for stage in grid.STAGES if (key := (f"{kind}={stage}", "mae")) in own}:
+            maes = {stage: own[key] for stage in grid.STAGES if (key := (f"{kind}={stage}", "mae")) in own}
+            # If the sickest eyes are hidden, or all that is shown is under the average, the worst is out of sight.
+            if grid.STAGES[-1] in maes and max(maes.values()) >= champion["value"]:
                 stage = max(maes, key=maes.__getitem__)
                 # Each model has its own predicted stages, so only measured ones can be compared.
                 wanted = (f"stage={stage}", "mae")
@@ -109,6 +111,11 @@ class Section:
                     unjudged=[name for name in grid.STAGES if name not in maes],
                 )
         return None
+
+    @property
+    def cohort_fingerprint(self) -> str:
+        """Of the cohort that its results were made from."""
+        return self.rows("metrics")[0]["cohort_fingerprint"]
 
     @cached_property
     def made_with(self) -> Settings:

@@ -1,6 +1,7 @@
 """The evidence that a challenger must give. Errors in, a verdict out: nothing here reads a site."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from arcuate.ml.stats import statistics
 
 DRAWS = 2000
 MIN_PATIENTS_A_STAGE = 3
+FAR_WORSE_FRACTION = 0.2
+OVER_ALL = "all"  # beside the stages
 CONFIDENCE = 0.975  # one side of a 95% interval
 
 
@@ -60,21 +63,32 @@ class Evidence:
             n_patients=self._clustered.count(rows),
         )
 
-    def worse_stage(self, version: str, rival: str) -> str | None:
-        """The gravest stage, if any, in which the version is clearly worse by more than the margin.
+    def _by_patient(self, values: np.ndarray, stage: str) -> np.ndarray:
+        rows = (self.stages == grid.STAGES.index(stage)) & ~np.isnan(values)
+        owners = statistics.numbered(self.patients[rows])
+        return np.bincount(owners, values[rows]) / np.bincount(owners)
 
-        The sickest eyes are few, so this is Student's t on each patient's mean, which can speak from three of them.
-        """
-        excess = self.errors[version] - (1 + self.margin_fraction) * self.errors[rival]
-        for stage, name in reversed(list(enumerate(grid.STAGES))):
-            rows = (self.stages == stage) & ~np.isnan(excess)
-            owners = statistics.numbered(self.patients[rows])
-            by_patient = np.bincount(owners, excess[rows]) / np.bincount(owners)
-            if (count := len(by_patient)) >= MIN_PATIENTS_A_STAGE:
-                standard_error = by_patient.std(ddof=1) / np.sqrt(count)
-                if by_patient.mean() > special.stdtrit(count - 1, CONFIDENCE) * standard_error:
-                    return name
-        return None
+    def is_clearly_worse(self, version: str, rival: str, stage: str, by_fraction: float) -> bool:
+        """The sickest eyes are few, so this is Student's t on each patient's mean, which needs only three."""
+        excess = self._by_patient(self.errors[version] - (1 + by_fraction) * self.errors[rival], stage)
+        if len(excess) < MIN_PATIENTS_A_STAGE:
+            return False
+        standard_error = excess.std(ddof=1) / np.sqrt(len(excess))
+        return bool(excess.mean() > special.stdtrit(len(excess) - 1, CONFIDENCE) * standard_error)
+
+    def worse_stage(self, version: str, rival: str) -> str | None:
+        """The gravest stage, if any, in which the version is clearly worse by more than the margin."""
+        worse = (
+            stage
+            for stage in reversed(grid.STAGES)
+            if self.is_clearly_worse(version, rival, stage, self.margin_fraction)
+        )
+        return next(worse, None)
+
+    def may_fail_the_sickest(self, version: str, rival: str) -> bool:
+        """Whether it looks far worse in advanced disease, where the patients are too few for anything to be clear."""
+        excess = self._by_patient(self.errors[version] - (1 + FAR_WORSE_FRACTION) * self.errors[rival], grid.STAGES[-1])
+        return 0 < len(excess) < statistics.MIN_PATIENTS and excess.mean() > 0
 
     def best_of(self, champions: Sequence[str]) -> str:
         """The one that does best against the last, which is the present champion, of those that can be compared."""
@@ -84,20 +98,26 @@ class Evidence:
 
 
 def hear(evidence: Evidence, challenger: str, champions: Sequence[str]) -> Verdict:
-    """Whether the challenger is no worse than the champion, which comes last, and than the best of those before it."""
+    """Whether the challenger is no worse than the champion, which comes last, and than those before it."""
     champion, best = champions[-1], evidence.best_of(champions)
     against_champion, against_best = (evidence.compare(challenger, rival) for rival in (champion, best))
     if np.isnan(against_champion.difference.high):
         return Verdict(promoted=False, reason="too few validation patients to test it, so the champion stays")
-    refusal = None
-    for rival, words, found in (
-        (champion, "the champion", against_champion),
-        (best, "the best past champion", against_best),
-    ):
-        if not refusal and (stage := evidence.worse_stage(challenger, rival)):
-            refusal = f"clearly worse than {words} in {stage} disease"
-        if not refusal and not found.is_no_worse:
-            refusal = f"not shown to be no worse than {words}"
+
+    def objections() -> Iterator[str]:
+        if stage := evidence.worse_stage(challenger, champion):
+            yield f"clearly worse than the champion in {stage} disease"
+        if not against_champion.is_no_worse:
+            yield "not shown to be no worse than the champion"
+        if evidence.may_fail_the_sickest(challenger, champion):
+            yield "it looks far worse than the champion in advanced disease, with too few patients to tell"
+        if not against_best.is_no_worse:
+            yield f"not shown to be no worse than the best past champion, {best}"
+        for past in champions[:-1]:
+            if stage := evidence.worse_stage(challenger, past):
+                yield f"clearly worse than the past champion {past} in {stage} disease"
+
+    refusal = next(objections(), None)
     return Verdict(
         promoted=refusal is None,
         reason=refusal or "no worse than the champion",
@@ -114,12 +134,16 @@ def hear(evidence: Evidence, challenger: str, champions: Sequence[str]) -> Verdi
     )
 
 
-def next_yardstick(evidence: Evidence, champions: Sequence[str], yardstick: str | None) -> str:
-    """The past champion that is kept, however old, for challengers to be held against.
+def next_yardsticks(evidence: Evidence, champions: Sequence[str], yardsticks: Mapping[str, str]) -> dict[str, str]:
+    """The past champions that are kept, however old, for challengers to be held against: over all, and in each stage.
 
-    Only one that is clearly better takes its place. If luck were enough, the standard could slip a little each week.
+    Only one that is clearly better takes another's place. If luck were enough, the standard could slip each week.
     """
+    kept = {name: version for name, version in yardsticks.items() if version in champions}
     best = evidence.best_of(champions)
-    if yardstick is None or yardstick not in champions or evidence.compare(best, yardstick).is_clearly_better:
-        return best
-    return yardstick
+    if OVER_ALL not in kept or evidence.compare(best, kept[OVER_ALL]).is_clearly_better:
+        kept[OVER_ALL] = best
+    for stage, version in itertools.product(grid.STAGES, champions):
+        if stage not in kept or evidence.is_clearly_worse(kept[stage], version, stage, by_fraction=0):
+            kept[stage] = version
+    return kept

@@ -56,7 +56,7 @@ class Decision(Verdict, extra="forbid"):
 class Ledger(BaseModel, extra="forbid", validate_by_name=True):
     champion_history: list[str] = Field(alias="line")  # those that a rollback can reach, the current one last
     decisions: list[Decision]
-    yardstick: str | None = None  # the best past champion, which is never pruned
+    yardsticks: dict[str, str] = {}  # the best past champions, over all and by stage, which are never pruned
 
     @property
     def champion_id(self) -> str | None:
@@ -101,7 +101,11 @@ def require_champion(site: Site, study: Study) -> Version:
 
 
 def record(
-    site: Site, challenger: Version, verdict: Verdict, history: list[str] | None = None, yardstick: str | None = None
+    site: Site,
+    challenger: Version,
+    verdict: Verdict,
+    history: list[str] | None = None,
+    yardsticks: dict[str, str] | None = None,
 ) -> None:
     """Add a decision. `history` replaces the champions', as a rollback must."""
     study, before = challenger.study, read(site, challenger.study)
@@ -118,7 +122,7 @@ def record(
     write(
         site,
         study,
-        Ledger(line=history, decisions=[*before.decisions, decision], yardstick=yardstick or before.yardstick),
+        Ledger(line=history, decisions=[*before.decisions, decision], yardsticks=yardsticks or before.yardsticks),
     )
     if verdict.is_manual:
         with replacing(site.manual_decision_file) as draft:
@@ -158,7 +162,7 @@ def prune(site: Site, study: Study, current: list[str], keep: int) -> None:
     ledger = read(site, study)
     kept = {
         *current,
-        ledger.yardstick,
+        *ledger.yardsticks.values(),
         *ledger.champion_history[-keep - 1 :],
         *(name for ids in by_model.values() for name in ids[-keep:]),
     }

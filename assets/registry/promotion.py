@@ -82,7 +82,7 @@ class Contest:
         return next((version for version in ahead if not evidence.worse_stage(version.id, reference.id)), reference)
 
     def _hear(self, challenger: Version, champion: Version) -> None:
-        site, yardstick = self.snapshot.site, None
+        site, yardsticks = self.snapshot.site, None
         if _is_outranked(challenger, champion):
             verdict = Verdict(promoted=False, reason="a quick model never replaces one from another profile")
         elif challenger.metadata.task != champion.metadata.task:
@@ -92,8 +92,8 @@ class Contest:
             evidence, names = self._evidence("check", [challenger, *rivals]), [rival.id for rival in rivals]
             verdict = hearing.hear(evidence, challenger.id, names)
             names += [challenger.id] if verdict.promoted else []
-            yardstick = hearing.next_yardstick(evidence, names, ledger.read(site, self.study).yardstick)
-        ledger.record(site, challenger, verdict, yardstick=yardstick)
+            yardsticks = hearing.next_yardsticks(evidence, names, ledger.read(site, self.study).yardsticks)
+        ledger.record(site, challenger, verdict, yardsticks=yardsticks)
 
     def _past_champions(self, challenger: Version) -> list[Version]:
         """Those that are kept, are for the same task, and may still be used. The latest comes last."""

@@ -26,11 +26,16 @@ class Bar(NamedTuple):
 
 WITHDRAWN = Bar("model_fitted_on_withdrawn", "withdrawn patients")
 OUTSIDE_PERIOD = Bar("model_fitted_outside_period", "records outside the approved period")
+PERHAPS_OUTSIDE_PERIOD = Bar(
+    OUTSIDE_PERIOD.flag, "records that may be outside the approved period, as it kept no dates"
+)
 
 
 def bars(snapshot: SiteSnapshot, version: Version) -> list[Bar]:
     found = [WITHDRAWN] if withdrawn_patients(snapshot, version) else []
-    return [*found, OUTSIDE_PERIOD] if _is_outside_period(version, snapshot.settings.cohort) else found
+    if _is_outside_period(version, snapshot.settings.cohort):
+        found.append(OUTSIDE_PERIOD if "first_date" in version.fitted_on.column_names else PERHAPS_OUTSIDE_PERIOD)
+    return found
 
 
 def why_barred(snapshot: SiteSnapshot, version: Version) -> str:
@@ -58,7 +63,9 @@ def champion_warning(snapshot: SiteSnapshot, study: Study) -> str:
     """What to tell whoever uses the study's champion, or "" if it is in good standing."""
     with suppress(ArcuateError):  # promotion names a damaged champion
         if (champion := ledger.champion(snapshot.site, study)) and (why := why_barred(snapshot, champion)):
-            return f"The {study.name} champion, {champion.id}, was {why}. It gives way at the next training."
+            return (
+                f"The {study.name} champion, {champion.id}, was {why}. It gives way to the next model that is trained."
+            )
     return ""
 
 

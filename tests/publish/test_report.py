@@ -27,8 +27,13 @@ def test_each_study_opens_in_plain_words_that_follow_from_its_tables(trained_onc
         ]
         maes = {row["subgroup"]: row["value"] for row in own if row["metric"] == "mae" and row["value"] is not None}
         assert f"is off by {maes['all']:.2f} {unit}" in text
-        worst = max((name for name in maes if name.startswith("stage=")), key=maes.get)
-        assert f"does worst in {worst[6:]} disease, where it is off by {maes[worst]:.1f} {unit}" in text
+        stages = {name[6:]: mae for name, mae in maes.items() if name.startswith("stage=")}
+        opening = text.partition(f'<h2 id="{study}">')[2].partition("Cohort flow")[0]
+        if said := re.search(r"does worst in (\w+) disease, where it is off by ([\d.]+)", opening):
+            assert said[1] == max(stages, key=stages.get) and said[2] == f"{stages[said[1]]:.1f}"
+            assert stages[said[1]] >= maes["all"] and "advanced" in stages
+        else:
+            assert "advanced" not in stages and re.search("where it does worst|that it rates as", opening)
     assert text.count("retest floor") == 2
 
 
@@ -65,7 +70,14 @@ def test_methods_describe_the_models_that_were_trained_and_the_rules_that_made_t
     assert "at least 15 " in then and "within 180 days" in then and "at least 21 " in now and "within 30 days" in now
     assert "earlier settings of cohort.min_quality_db, field.window_days" in text
     assert text.count("out of date") > 5 and "has changed" in text_of(site, "tables/manuscript.html")
+    assert f"from cohort {fingerprint}" in then
+    for path in ("tables/field_table_2.csv", "figures/field_md_intervals.csv"):
+        assert {(row["cohort_fingerprint"], row["out_of_date"]) for row in read_csv(site / "reports" / path)} == {
+            (fingerprint, "True")
+        }
+    assert fingerprint in (site / "reports/figures/OUT_OF_DATE.txt").read_text()
     build(site, "field")
+    assert not list(site.glob("reports/*/OUT_OF_DATE.txt"))
     assert "out of date" not in text_of(site) and "at least 15 " not in text_of(site)
 
 
@@ -88,19 +100,12 @@ def test_each_figure_comes_as_svg_and_pdf_with_its_numbers(trained_once):
 @pytest.mark.parametrize("name", ["md_distribution", "md_intervals"])
 def test_no_bar_of_a_histogram_is_small_or_left_out(trained_once, name):
     bars = read_csv(trained_once / f"reports/figures/field_{name}.csv")
-    assert len(bars) > 1 and sum(float(bar["percent_of_pairs"]) for bar in bars) == pytest.approx(100, abs=0.5)
+    assert len(bars) > 1 and [bar["md_over_db"] for bar in bars[:-1]] == [bar["md_up_to_db"] for bar in bars[1:]]
     train = [row for row in published(trained_once, "field_pairs") if row["split"] == "train"]
     for bar in bars:
-        assert (
-            len(
-                {
-                    row["patient_key"]
-                    for row in train
-                    if float(bar["md_over_db"]) < row["md_db"] <= float(bar["md_up_to_db"])
-                }
-            )
-            >= 11
-        )
+        inside = [row for row in train if float(bar["md_over_db"]) < row["md_db"] <= float(bar["md_up_to_db"])]
+        assert len({row["patient_key"] for row in inside}) >= 11
+        assert int(bar["about_pairs"]) == 10 * round(len(inside) / 10)
 
 
 def test_the_manuscripts_tables_hold_a_value_and_its_interval_in_one_cell(trained_once):

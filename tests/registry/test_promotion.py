@@ -8,7 +8,7 @@ from arcuate.assets.core import store
 from arcuate.assets.core.site import Site
 from arcuate.assets.registry import hearing, ledger, promotion, versions
 from arcuate.assets.studies.field.study import FIELD
-from benchmarks.promotion import FAILS_THE_SICKEST, MARGIN, Patients, loss_after, promoted_share
+from benchmarks.promotion import FAILS_THE_SICKEST, MARGIN, TRADES_THE_SICKEST, Patients, loss_after, promoted_share
 from tests.registry.support import LINEAR, champion, held, ids_in, rewrite
 from tests.support import build, check_of, cli, configure, key_of, published, small_site, stored, write_csv
 
@@ -27,8 +27,21 @@ def test_a_challenger_that_fails_a_stage_is_refused_though_it_is_better_over_all
 
 
 def test_the_margin_does_not_add_up_week_after_week():
-    assert loss_after(np.random.default_rng(2), 1300, weeks=15) < 0.025
-    assert loss_after(np.random.default_rng(2), 1300, weeks=15, keeps_past=False) > 0.08
+    assert loss_after(np.random.default_rng(2), 1300, weeks=15)[0] < 0.025
+    assert loss_after(np.random.default_rng(2), 1300, weeks=15, keeps_past=False)[0] > 0.08
+
+
+def test_nor_does_a_loss_in_advanced_disease_that_gains_elsewhere_hide():
+    weekly = {"weeks": 20, "change": TRADES_THE_SICKEST}
+    assert loss_after(np.random.default_rng(4), 1300, **weekly)[-1] < 0.07
+    assert loss_after(np.random.default_rng(4), 1300, **weekly, keeps_past=False)[-1] > 0.2
+
+
+def test_two_advanced_eyes_that_do_far_worse_are_enough_to_hold_a_challenger_back():
+    stages, old = np.array([0] * 40 + [2] * 2), np.random.default_rng(5).uniform(3, 4, 42)
+    evidence = hearing.Evidence(np.arange(42), stages, {"old": old, "new": old * np.where(stages, 1.3, 0.7)}, MARGIN)
+    verdict = hearing.hear(evidence, "new", ["old"])
+    assert verdict.ci_high < 0 and not verdict.promoted and "far worse" in verdict.reason
 
 
 def test_with_too_few_patients_the_champion_stays():
@@ -76,7 +89,7 @@ def test_the_best_past_champion_outlives_pruning_and_judges_the_challenger(tmp_p
     assert "best past champion" in decision["reason"] and decision["ci_high"] < decision["margin"]
     checking = {row["patient_key"] for row in stored(site, "field_pairs") if row["validation_part"] == "check"}
     assert decision["n_patients"] == len(checking)
-    assert ledger.read(Site.open(site), FIELD).yardstick == best
+    assert ledger.read(Site.open(site), FIELD).yardsticks["all"] == best
 
 
 def test_the_challenger_is_not_one_that_fails_a_stage_against_the_papers_model(trained, monkeypatch):

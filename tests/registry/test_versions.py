@@ -162,8 +162,8 @@ def test_old_versions_go_and_a_newer_format_is_refused(tmp_path):
         configure(site, field=f"{LINEAR}seed = {seed}", more="[promotion]\nkeep_versions = 1\nmargin_fraction = 1")
         build(site, "field", until="field_promotions")
     record = ledger.read(Site.open(site), FIELD)
-    assert len(record.champion_history) == 5
-    assert set(held(site, FIELD)) == {record.yardstick, *record.champion_history[-2:]}
+    assert len(record.champion_history) == 5 > len(held(site, FIELD))
+    assert set(held(site, FIELD)) == {*record.yardsticks.values(), *record.champion_history[-2:]}
     assert not list((site / "private/checkpoints").iterdir())
     path = champion(site).folder / "model.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": MODEL_FORMAT + 1}))

@@ -43,31 +43,35 @@ def _md_distribution(everyone: EvaluationSet, simulated: bool) -> Iterator[Row]:
     for high_db, low_db in itertools.pairwise(coarse):
         fine += _merged([float(edge) for edge in MD_EDGES_DB if low_db <= edge <= high_db], md_db, patients, least)[1:]
 
+    # Exact bars, taken from Table 1 with the test split, would give the validation split's stages.
+    step = max(least - 1, 1)
+
     def bins(edges_db: list[float]) -> list[Row]:
         return [
             {
                 "md_over_db": low,
                 "md_up_to_db": high,
-                "percent_of_pairs": round(100 * np.mean((md_db > low) & (md_db <= high)), 1),
+                "about_pairs": step * round(np.sum((md_db > low) & (md_db <= high)) / step),
             }
             for high, low in itertools.pairwise(edges_db)
         ]
 
     figure, axes = canvas(PANEL_IN, 3.2, simulated)
     widths_db = -np.diff(fine)
-    shares = np.array([row["percent_of_pairs"] for row in bins(fine)])
-    axes.bar(fine[1:], shares / widths_db, widths_db, align="edge", color=BLUE, edgecolor="white", linewidth=0.5)
-    axes.set(xlabel="Mean deviation, dB", ylabel="Training pairs, % per dB")
+    pairs = np.array([row["about_pairs"] for row in bins(fine)])
+    axes.bar(fine[1:], pairs / widths_db, widths_db, align="edge", color=BLUE, edgecolor="white", linewidth=0.5)
+    axes.set(xlabel="Mean deviation, dB", ylabel="Training pairs per dB")
     caption = (
         "Mean deviation in the training split (the paper's Figure 2). "
-        f"Bars are widened until each has {least} patients, so none is left out; a bar's area is its share."
+        f"Bars are widened until each has {least} patients, so none is left out. "
+        f"A bar's area is its pairs, to the nearest {step}."
     )
     yield published("md_distribution", caption, figure, bins(fine))
 
     figure, axes = canvas(PANEL_IN, 3.2, simulated)
     labels = [f"{row['md_up_to_db']:.0f} to\n{row['md_over_db']:.0f}".replace("-", "−") for row in bins(coarse)]
-    axes.bar(labels, [row["percent_of_pairs"] for row in bins(coarse)], color=BLUE)
-    axes.set(xlabel="The loss's intervals of MD, dB", ylabel="Training pairs, %")
+    axes.bar(labels, [row["about_pairs"] for row in bins(coarse)], color=BLUE)
+    axes.set(xlabel="The loss's intervals of MD, dB", ylabel="Training pairs")
     caption = "The same in the intervals that RetiNerveNet's loss balances. One with too few patients joins the next."
     yield published("md_intervals", caption, figure, bins(coarse))
 

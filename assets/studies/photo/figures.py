@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.metrics import roc_curve
 
 from arcuate.assets.core.schema import Row
+from arcuate.assets.evaluation.groups import SHARE_STEP
 from arcuate.assets.evaluation.metrics import EvaluationSet
 from arcuate.assets.evaluation.plotting import BLUE, GREY, INK, ORANGE, PANEL_IN, canvas, published
 from arcuate.assets.studies.photo.paper_tables import Series, roc_rows
@@ -14,6 +15,7 @@ from arcuate.assets.studies.photo.study import PHOTO
 
 MAX_BANDS = 10
 SPECIFICITIES = np.linspace(1, 0, 21)
+FINE_FROM_VIEWS = 100  # with fewer, hundredths would tell how many there are
 LIMITS_SD = 1.96
 # As pixels even in the SVG and PDF, which would otherwise hold each view's exact values.
 DOTS: dict[str, Any] = {"s": 10, "alpha": 0.45, "color": BLUE, "linewidths": 0, "rasterized": True}
@@ -53,7 +55,7 @@ def _scatter(test: EvaluationSet, one: Series, simulated: bool) -> Row:
         margin.axis("off")
     caption = (
         "Global thickness, estimated against measured (the paper's Figure 1). "
-        "The orange line joins the means of equal bands, which are the figure's numbers."
+        "Orange marks the mean of each band of measured thickness; those are the figure's numbers."
     )
     return published("scatter", caption, figure, means)
 
@@ -79,7 +81,9 @@ def _roc(rows: np.ndarray, is_glaucoma: np.ndarray, one: Series, simulated: bool
     numbers = []
     for label, thickness, colour in ((_name(one), one.predicted, BLUE), ("OCT", one.observed, ORANGE)):
         alarms, hits, _ = roc_curve(is_glaucoma[rows], -thickness[rows], drop_intermediate=False)
-        sensitivities = hits[np.searchsorted(alarms, 1 - SPECIFICITIES + 1e-9) - 1].round(2)
+        sensitivities = hits[np.searchsorted(alarms, 1 - SPECIFICITIES + 1e-9) - 1]
+        step = 0.01 if is_glaucoma[rows].sum() >= FINE_FROM_VIEWS else SHARE_STEP
+        sensitivities = ((sensitivities / step).round() * step).round(2)
         axes.plot([0, *(1 - SPECIFICITIES)], [0, *sensitivities], color=colour, label=label)
         points = zip(SPECIFICITIES.round(2), sensitivities, strict=True)
         numbers += [{"curve": label, "specificity": x, "sensitivity": y} for x, y in points]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from arcuate.assets.cohort.tables import DIAGNOSES
 from arcuate.assets.core.schema import Row
 from arcuate.assets.core.store import Table, matrix
-from arcuate.assets.evaluation.groups import FITTING, TEST
+from arcuate.assets.evaluation.groups import FITTING, PAIRS, TEST, Counted, Group, plain
 from arcuate.assets.evaluation.metrics import EvaluationSet, Members, cell
 from arcuate.assets.evaluation.table_one import Describer
 from arcuate.ml.geometry import grid
@@ -73,7 +73,7 @@ def _begin(one: Series, note: str | None) -> Row:
 
 
 def _explained(row: Row) -> Row:
-    is_empty = any(isinstance(value, float) and np.isnan(value) for value in row.values())
+    is_empty = any(isinstance(value, float) and np.isnan(value) for value in plain(row).values())
     return (
         row | {"note": "too few patients for an interval or a test that holds, or values that do not vary"}
         if is_empty
@@ -94,6 +94,7 @@ def table_2(test: EvaluationSet, series: list[Series]) -> Iterator[Row]:
             r = test.clustered.correlation(one.rows, one.predicted, one.observed).value
             for name, values in (("predicted_um", predicted), ("observed_um", observed)):
                 row |= {name: values.mean(), f"{name}_sd": values.std(ddof=1)}
+            row["observed_um"] = Counted(float(row["observed_um"]), (Group(PAIRS, TEST),))
             row |= {"r": r, "r2": r**2, "p_difference": statistics.gee_p_value(predicted - observed, patients)}
             row["p_correlation"] = statistics.gee_p_value(observed, patients, predicted)
             row |= cell(test.clustered.positive_mean(one.rows, np.abs(one.predicted - one.observed)), "mae_um")
@@ -135,5 +136,7 @@ def table_4(test: EvaluationSet, series: list[Series]) -> Iterator[Row]:
             for side, thickness in (("predicted", one.predicted), ("observed", one.observed)):
                 row |= cell(test.clustered.auc(rows, -thickness, is_glaucoma), f"auc_{side}")
                 row |= cell(test.clustered.sensitivity(rows, -thickness, is_glaucoma), f"sensitivity_{side}")
+            classes = tuple(Group(PAIRS, TEST | {("diagnosis", name)}) for name in ("glaucoma", "normal"))
+            row["sensitivity_observed"] = Counted(float(row["sensitivity_observed"]), classes)
             row["p"] = test.clustered.auc_difference(rows, -one.predicted, -one.observed, is_glaucoma).p
         yield _explained(row)
