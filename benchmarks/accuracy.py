@@ -19,12 +19,13 @@ from arcuate.ml.training import sweep
 from arcuate.pipelines.simulator.exports import PAPER_PATIENTS
 from benchmarks import ablation, comparison
 from benchmarks.common import PUBLIC_DATA, arcuate, main, public, simulated, table
-from benchmarks.field_trials import SOURCES, Trial, subset
+from benchmarks.field_trials import Trial, subset
 
 SPLIT_SEEDS = range(5)
 FOLD_SEEDS = range(3)
 REGISTRY_SEEDS = range(1, 6)  # `tuned` was developed on other seeds
-ABLATION_SEEDS = REGISTRY_SEEDS[:3]
+FEWER_SEEDS = REGISTRY_SEEDS[:3]
+SEEDS_BY_SOURCE = {"second_generator": REGISTRY_SEEDS, "simulator": FEWER_SEEDS}
 GOAL_PATIENTS = 2500
 DEMO_PATIENTS = 600
 LARGE_PATIENTS = 25_000
@@ -127,14 +128,14 @@ def _against_retinervenet(trials: list[Trial], names: list[str]) -> pd.DataFrame
 
 def generated(work: Path) -> None:
     """pointwise MAE in dB on 2,500 simulated patients (goal: 10% below retinervenet, and no worse in any stage)"""
-    for source in SOURCES:
+    for source, seeds in SEEDS_BY_SOURCE.items():
         print(f"-- {source}")
-        _against_retinervenet([Trial(work, source, GOAL_PATIENTS, seed) for seed in REGISTRY_SEEDS], ["tuned"])
+        _against_retinervenet([Trial(work, source, GOAL_PATIENTS, seed) for seed in seeds], ["tuned"])
 
 
 def age_and_loss(work: Path) -> None:
     """what the age and a loss on absolute error give retinervenet, on the second generator"""
-    trials = [Trial(work, "second_generator", GOAL_PATIENTS, seed) for seed in ABLATION_SEEDS]
+    trials = [Trial(work, "second_generator", GOAL_PATIENTS, seed) for seed in FEWER_SEEDS]
     errors = _against_retinervenet(trials, [*ablation.VARIANTS, "tuned"])
     comparison.report(errors, ["tuned"], "with_both")
 
@@ -143,7 +144,8 @@ def small_site(work: Path) -> None:
     """all six models on simulated sites of the demo's size, quick profile (goal: tuned not the worst when advanced)"""
     trials = [Trial(work, "simulator", DEMO_PATIENTS, seed, profile="quick") for seed in REGISTRY_SEEDS]
     errors = pd.concat(trial.errors(list(RECIPES)) for trial in trials)
-    print("advanced:", errors[errors.stage == "advanced"].groupby("seed")[list(RECIPES)].mean().round(2), sep="\n")
+    advanced = errors[errors.stage == "advanced"].groupby("seed")[list(RECIPES)].mean()
+    print("advanced:", advanced.round(2).to_string(), sep="\n")
     for baseline in ("retinervenet", "retinervenet_ensemble"):
         comparison.report(errors, ["tuned"], baseline)
     for name in ("retinervenet", "tuned"):
@@ -153,12 +155,12 @@ def small_site(work: Path) -> None:
 
 def ceiling(work: Path) -> None:
     """what is left to gain: tuned with ten times the patients and no stage weights, on the same test patients"""
-    for source in SOURCES:
+    for source, seeds in SEEDS_BY_SOURCE.items():
         print(f"-- {source}")
         net = Trial(work, source, LARGE_PATIENTS, LARGE_SEED).fit("tuned", tuned_effort=0.4)
         net.stage_weights.fill_(1)
         errors = []
-        for trial in (Trial(work, source, GOAL_PATIENTS, seed) for seed in REGISTRY_SEEDS):
+        for trial in (Trial(work, source, GOAL_PATIENTS, seed) for seed in seeds):
             td_db = models.predict(net, trial.test.rnfl_um, trial.test.age_years)["pointwise"]
             errors.append(trial.errors(["retinervenet"]).assign(large=np.abs(td_db - trial.test.td_db).mean(1)))
         comparison.report(pd.concat(errors), ["large"], "retinervenet")

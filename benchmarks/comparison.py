@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import stats
 
 RESAMPLES = 2000
+MIN_PATIENTS = 10
 
 
 class Difference(NamedTuple):
@@ -37,11 +38,11 @@ def difference(errors: pd.DataFrame, model: str, baseline: str) -> Difference:
 
     def percent(patient_counts: np.ndarray, seed_counts: np.ndarray) -> np.ndarray:
         ours, theirs = ((patient_counts @ sums[name].to_numpy() * seed_counts).sum(-1) for name in (model, baseline))
-        return 100 * (ours / theirs - 1)
+        return 100 * (ours[theirs > 0] / theirs[theirs > 0] - 1)  # a resample of a rare stage may be empty
 
     rng = np.random.default_rng(0)
     drawn_patients, drawn_seeds = (rng.multinomial(n, np.full(n, 1 / n), RESAMPLES) for n in (patients, seeds))
-    estimate = float(percent(np.ones(patients), np.ones(seeds)))
+    estimate = percent(np.ones((1, patients)), np.ones(seeds)).item()
     # Resampling a few seeds understates their variance, and leaves it uncertain: hence n / (n - 1), and Welch's t.
     resampled_seed_variance = percent(np.ones(patients), drawn_seeds).var()
     seed_variance = resampled_seed_variance * seeds / (seeds - 1)
@@ -60,4 +61,6 @@ def report(errors: pd.DataFrame, models: list[str], baseline: str) -> None:
     for model in models:
         for name, rows in groups.items():
             means = f"{model} {rows[model].mean():.2f}, {baseline} {rows[baseline].mean():.2f}"
-            print(f"{name}: {means}: {difference(rows, model, baseline)}", flush=True)
+            is_enough = rows.patient.nunique() >= MIN_PATIENTS and rows.seed.nunique() > 1
+            verdict = difference(rows, model, baseline) if is_enough else "too few to compare"
+            print(f"{name}: {means}: {verdict}", flush=True)
