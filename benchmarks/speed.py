@@ -53,7 +53,7 @@ def _arrays(site: Path, study: Study) -> tuple[Any, Any]:
     """What the study trains on, and what it validates on."""
     arcuate("run", site, "--only", "cohort")
     opened = Site.open(site)
-    tables = {name: store.require(opened, name) for name in (study.pairs.name, "photo_images")}
+    tables = {name: store.require(opened, name) for name in study.sample_tables}
     train, validation = (
         study.load_sample(opened, tables, samples.in_split(split)) for split in ("train", "validation")
     )

@@ -10,6 +10,7 @@ from arcuate.ml.geometry import grid
 from arcuate.ml.stats.estimates import Estimates
 
 COVERAGE = 0.9
+ALLOWANCE_PATIENTS = 0.3  # limits that are fitted to cover a few patients cover new ones less; set by simulation
 KNOTS = 24
 MIN_PATIENTS_A_STAGE = 20
 
@@ -77,18 +78,36 @@ def calibrate(chosen_on: Scored, unseen: Scored, scale: Scale) -> dict[str, Any]
 
 
 def _score_limits(scores: np.ndarray, owners: np.ndarray) -> list[float]:
-    """The allowance for a finite sample is counted in patients, since their pairs are alike."""
+    """Quantiles of the scores, far enough out that they would cover a patient who had no part in them."""
     from scipy.special import stdtrit
 
-    pairs = np.unique(owners, return_counts=True)[1]
+    _, owners, pairs = np.unique(owners, return_inverse=True, return_counts=True)
     patients = pairs.sum() ** 2 / np.square(pairs).sum()  # Kish's effective number: lower if a few have most pairs
-    tail = max(1 - COVERAGE * (1 + 1 / patients), 0) / 2
+    wanted = min(COVERAGE + ALLOWANCE_PATIENTS / patients, 1)
+    tail = _tail_for_a_new_patient(scores.ravel(), np.repeat(owners, scores.shape[1]), wanted)
     low = min(np.quantile(scores, tail, method="lower"), 0)
     high = max(np.quantile(scores, 1 - tail, method="higher"), 0)
-    if patients < MIN_PATIENTS_A_STAGE:  # even the range of so few covers too little, so Student's t widens it
+    if tail == 0:  # even the range of so few covers too little, so Student's t widens it
         reach = stdtrit(patients, (1 + COVERAGE) / 2) * np.sqrt(np.mean(scores**2))
         low, high = min(low, -reach), max(high, reach)
     return [float(low), float(high)]
+
+
+def _tail_for_a_new_patient(scores: np.ndarray, owners: np.ndarray, coverage: float) -> float:
+    """The share to leave out at each end, so that the other patients' quantiles cover enough of each one's scores.
+
+    A patient's scores are alike, so this is under 5%: far under where patients are few and differ.
+    """
+    counts = np.bincount(owners)
+    if len(counts) < 2:
+        return 0
+    owners = owners[np.argsort(scores, kind="stable")]
+    own_below = np.empty(len(owners))
+    own_below[np.argsort(owners, kind="stable")] = np.arange(len(owners)) - np.repeat(counts.cumsum() - counts, counts)
+    share_of_others_below = (np.arange(len(owners)) - own_below) / (len(owners) - counts[owners])
+    return float(
+        np.quantile(np.minimum(share_of_others_below, 1 - share_of_others_below), 1 - coverage, method="lower")
+    )
 
 
 def limits(calibration: dict[str, Any], predicted: Estimates, scale: Scale) -> tuple[Estimates, Estimates]:

@@ -158,11 +158,11 @@ def test_a_withdrawal_marks_the_versions_and_leaves_the_predictions(site):
 
 def test_old_versions_go_and_a_newer_format_is_refused(tmp_path):
     site = small_site(tmp_path, 220, 0)
-    for seed in range(5):
+    for seed in range(7):
         configure(site, field=f"{LINEAR}seed = {seed}", more="[promotion]\nkeep_versions = 1\nmargin_fraction = 1")
         build(site, "field", until="field_promotions")
     record = ledger.read(Site.open(site), FIELD)
-    assert len(record.champion_history) == 5 > len(held(site, FIELD))
+    assert len(record.champion_history) == 7 > len(held(site, FIELD))
     assert set(held(site, FIELD)) == {*record.yardsticks.values(), *record.champion_history[-2:]}
     assert not list((site / "private/checkpoints").iterdir())
     path = champion(site).folder / "model.json"
