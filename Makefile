@@ -19,7 +19,7 @@ test: install
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -m "not slow" -n 2 --dist loadfile
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -m slow -n 2 --dist worksteal
 
 # Naming torch settles it first. Otherwise timm brings the newest torchvision, and that the newest torch.
 test-lowest:
