@@ -130,7 +130,8 @@ def recovered_from_groups(site, read):
     masks = np.array(list(targets.values()))
     _, kept, merged = np.unique(masks, axis=1, return_index=True, return_inverse=True)
     statements = list({(mask[kept].tobytes(), value): (mask[kept], value) for mask, value in statements}.values())
-    return recovered(np.bincount(merged, cells.n), statements, {name: mask[kept] for name, mask in targets.items()})
+    truth = np.bincount(merged.ravel(), cells.n)
+    return recovered(truth, statements, {name: mask[kept] for name, mask in targets.items()})
 
 
 @pytest.mark.parametrize("feed", ["sap", "rnfl"])
