@@ -53,6 +53,12 @@ def _is_intact(snapshot: SiteSnapshot, table: Table) -> bool:
     return table.file in verified
 
 
+def require_current_cohort(snapshot: SiteSnapshot, names: Iterable[str]) -> None:
+    """Nothing is fitted, promoted or published from tables that, say, a withdrawal is waiting to change."""
+    if reason := why_stale(snapshot, names):
+        raise ArcuateError(f"The cohort is out of date: {reason}. Materialize the cohort job, or run: arcuate run SITE")
+
+
 def require_usable(snapshot: SiteSnapshot, name: str) -> Table:
     """A table to build on. It may be stale, but neither it nor any that it stands on is damaged or failed a check.
 

@@ -108,6 +108,10 @@ class Study(ABC):
     def text_of(self, file_name: str) -> str:
         return files(self._package).joinpath(file_name).read_text(encoding="utf-8")
 
+    def model_title(self, model: str) -> str:
+        """A model's name as a figure writes it."""
+        return self.words.get(model, model.replace("_", " ").capitalize())
+
     def table_name(self, ending: str) -> str:
         return f"{self.name}_{ending}"
 

@@ -20,6 +20,8 @@ from arcuate.ml.geometry import grid
 from arcuate.ml.stats import intervals
 from arcuate.ml.stats.estimates import Estimates
 
+EARLIER_CHAMPION = " (champion)"  # after the name of a champion from an earlier training
+
 
 class Contender(NamedTuple):
     label: str  # the model's name in the tables
@@ -74,7 +76,7 @@ def contenders(site: Site, study: Study, tables: Mapping[str, Table]) -> list[Co
     if found and champion_id and not any(contender.is_champion for contender in found):
         champion = versions.at(site, study, champion_id)
         if champion.metadata.task == found[0].version.metadata.task:
-            found.append(Contender(f"{champion.metadata.model} (champion)", champion, is_champion=True))
+            found.append(Contender(champion.metadata.model + EARLIER_CHAMPION, champion, is_champion=True))
     return found
 
 

@@ -36,7 +36,7 @@ def _moved(snapshot: SiteSnapshot, study: Study) -> pa.Table:
         new_pairs=new,
         first_records=store.require(site, first.table),
         second_records=store.require(site, second.table),
-        withdrawn=pa.table({"key": pa.array(resolver.withdrawn_keys(), pa.string())}),
+        withdrawn=pa.table({"key": pa.array(resolver.withdrawn_keys, pa.string())}),
         merged=pa.table({"key": pa.array(merged, pa.string())}),
     )
 

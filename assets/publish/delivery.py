@@ -16,8 +16,7 @@ from arcuate.assets.core.published import Publication, last_publication
 from arcuate.assets.core.schema import narrow_columns
 from arcuate.assets.core.site import Site
 from arcuate.assets.core.tidying import remove_folder, set_aside
-from arcuate.assets.publish import report
-from arcuate.assets.publish.folder import link_or_copy
+from arcuate.assets.publish.folder import REPORT_FOLDERS, link_or_copy
 from arcuate.assets.publish.tables import COHORT_PUBLICATION
 
 
@@ -49,7 +48,7 @@ def _point(site: Site, link: Path, target: str) -> None:
 
 def _make_room_for_the_first(site: Site) -> None:
     """A folder that becomes a site may already hold a user's files under the names that Arcuate publishes."""
-    for path in (site.warehouse / "tables", *(site.reports / name for name in report.FOLDERS)):
+    for path in (site.warehouse / "tables", *(site.reports / name for name in REPORT_FOLDERS)):
         if path.exists() and not path.is_symlink():
             set_aside(site, path)
     page = site.reports / "index.html"
@@ -95,7 +94,7 @@ def deliver(site: Site) -> None:
         remove(folder / "registry.duckdb")
     with replacing(site.reports / "index.html") as draft:
         shutil.copyfile(folder / "report" / "index.html", draft)
-    for name in report.FOLDERS:
+    for name in REPORT_FOLDERS:
         if (history / name).exists():  # format 1 has no figures
             _point(site, site.reports / name, f"history/{folder.name}/{name}")
     if publication.replaces:

@@ -14,6 +14,8 @@ from arcuate.assets.core.site import Site
 from arcuate.assets.core.store import Table, write_parquet
 from arcuate.assets.publish.tables import is_part
 
+REPORT_FOLDERS = ("tables", "figures")
+
 
 def place_of(name: str) -> str:
     return f"{'parts' if is_part(name) else 'tables'}/{name}.parquet"

@@ -12,7 +12,7 @@ from arcuate.assets.core import store
 from arcuate.assets.core.errors import ArcuateError, log
 from arcuate.assets.core.files import keep_only, replacing, write_json
 from arcuate.assets.core.published import Publication
-from arcuate.assets.core.reuse import why_stale
+from arcuate.assets.core.reuse import require_current_cohort, why_stale
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Built, Check
 from arcuate.assets.core.study import Study
@@ -67,8 +67,7 @@ def _champions_in_good_standing(publication: Publication) -> Check:
 def _publish(snapshot: SiteSnapshot, completes_last: bool = False) -> Publication:
     """`completes_last` is whether the last publication was of the cohort alone, and awaits this one."""
     site, before, now = snapshot.site, snapshot.last_publication, ledger.now()
-    if reason := why_stale(snapshot, [spec.name for spec in tables.of_cohort(snapshot.studies)]):
-        raise ArcuateError(f"The cohort is out of date: {reason}. Materialize the cohort job, or run: arcuate run SITE")
+    require_current_cohort(snapshot, [spec.name for spec in tables.of_cohort(snapshot.studies)])
     chosen = {study.name: study_results.choose(snapshot, study, now) for study in snapshot.studies}
     publication = _describe(snapshot, chosen, now)
     if before and before.run_id == snapshot.run_id:

@@ -14,13 +14,12 @@ from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.templates import render
 from arcuate.assets.publish import disclosure
 from arcuate.assets.publish.disclosure import Tables
-from arcuate.assets.publish.folder import Draft
+from arcuate.assets.publish.folder import REPORT_FOLDERS, Draft
 from arcuate.assets.publish.html_tables import TableWriter, count_text
 from arcuate.assets.publish.section import Section
 from arcuate.assets.publish.spreadsheet import write_csv
 from arcuate.assets.publish.tables import published
 
-FOLDERS = ("tables", "figures")
 _RESULTS_SHOWN = {
     "version",
     "evaluated_at",
@@ -73,7 +72,7 @@ def write(snapshot: SiteSnapshot, draft: Draft, publication: Publication) -> Non
 
 
 def _make_folders(out: Path, publication: Publication, stale: list[Section]) -> None:
-    for name in FOLDERS:
+    for name in REPORT_FOLDERS:
         (out / name).mkdir(parents=True)
         if publication.simulated:
             (out / name / SIMULATED_MARKER).write_text(f"These {name} come from simulated data.\n")

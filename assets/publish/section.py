@@ -9,11 +9,10 @@ from arcuate.assets.core.published import Publication, StudyResults
 from arcuate.assets.core.schema import Row
 from arcuate.assets.core.settings import Settings
 from arcuate.assets.core.study import Study
+from arcuate.assets.evaluation.scoring import EARLIER_CHAMPION
 from arcuate.assets.publish.flow_chart import FeedFlow, feed_flows
 from arcuate.assets.publish.html_tables import HtmlTable, TableWriter, with_interval
 from arcuate.ml.geometry import grid
-
-EARLIER_CHAMPION = " (champion)"  # after the name of a champion from an earlier training
 
 
 class WorstStage(NamedTuple):

@@ -3,6 +3,7 @@
 import dagster as dg
 
 from arcuate.assets.core import sources
+from arcuate.assets.core.reuse import require_current_cohort
 from arcuate.assets.core.store import Built, Table
 from arcuate.assets.core.study import Study
 from arcuate.assets.core.wiring.resource import SiteResource
@@ -37,7 +38,7 @@ def model_assets(study: Study) -> list[dg.AssetsDefinition]:
     )
     @reuse_if_current
     def train(site: SiteResource, **inputs: Table) -> dict[str, Built]:
-        standing.require_current_cohort(site.snapshot, study)
+        require_current_cohort(site.snapshot, study.sample_tables)
         return training.train_what_is_missing(site.snapshot, study, inputs)
 
     @dg.asset(
@@ -52,7 +53,7 @@ def model_assets(study: Study) -> list[dg.AssetsDefinition]:
     )
     @reuse_if_current
     def promote(site: SiteResource, **inputs: Table) -> Built:
-        standing.require_current_cohort(site.snapshot, study)
+        require_current_cohort(site.snapshot, study.sample_tables)
         return promotion.promote(site.snapshot, study, inputs)
 
     return [watch_for_drift, list_barred, train, promote]

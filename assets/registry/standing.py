@@ -7,7 +7,6 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from arcuate.assets.core.errors import ArcuateError
-from arcuate.assets.core.reuse import why_stale
 from arcuate.assets.core.schema import Row
 from arcuate.assets.core.settings import Cohort
 from arcuate.assets.core.snapshot import SiteSnapshot
@@ -53,12 +52,6 @@ def barred_versions(snapshot: SiteSnapshot, study: Study) -> list[Row]:
     return found
 
 
-def require_current_cohort(snapshot: SiteSnapshot, study: Study) -> None:
-    """A run of the models alone must not fit or promote on pairs that, say, a withdrawal is waiting to change."""
-    if reason := why_stale(snapshot, study.sample_tables):
-        raise ArcuateError(f"The cohort is out of date: {reason}. Materialize the cohort job, or run: arcuate run SITE")
-
-
 def champion_warning(snapshot: SiteSnapshot, study: Study) -> str:
     """What to tell whoever uses the study's champion, or "" if it is in good standing."""
     with suppress(ArcuateError):  # promotion names a damaged champion
@@ -73,7 +66,7 @@ def withdrawn_patients(snapshot: SiteSnapshot, version: Version) -> int:
     """How many of the patients that it was fitted on have withdrawn since."""
     if not snapshot.site.key_file.exists():  # a copy that holds only the models, and no list either
         return 0
-    keys = IdentityResolver.of(snapshot).withdrawn_keys()
+    keys = IdentityResolver.of(snapshot).withdrawn_keys
     return len(keys.intersection(pc.unique(version.fitted_on["patient_key"]).to_pylist())) if keys else 0
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -150,6 +151,7 @@ class IdentityResolver:
         """The key that each linked id would have alone, to the key of the person."""
         return {self.pseudonym(name): self.pseudonym(person) for name, person in self.same_as.items()}
 
+    @cached_property
     def withdrawn_keys(self) -> set[str]:
         """Every key that a withdrawn patient may have had, whatever zeros their id lost."""
         names = {

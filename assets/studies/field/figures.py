@@ -99,9 +99,7 @@ def _pointwise_errors(models: list[ScoredModel], observed: Estimates, simulated:
     for model, values in zip(models, errors_db, strict=True):
         figure, axes = canvas(PANEL_IN, 3.6, simulated)
         name = model.version.metadata.model
-        title = FIELD.words.get(name, name.replace("_", " ").capitalize()) + (
-            " (champion)" if model.is_champion else ""
-        )
+        title = FIELD.model_title(name) + (" (champion)" if model.is_champion else "")
         on_grid(axes, values, title, (float(np.min(errors_db)), float(np.max(errors_db))), "Blues")
         caption = f"{title}: test MAE in dB at each point, as for a right eye. The triangle is the blind spot."
         numbers = [

@@ -10,6 +10,7 @@ from arcuate.assets.core.schema import Row
 from arcuate.assets.evaluation.groups import SHARE_STEP
 from arcuate.assets.evaluation.metrics import EvaluationSet
 from arcuate.assets.evaluation.plotting import BLUE, GREY, INK, ORANGE, PANEL_IN, canvas, published
+from arcuate.assets.evaluation.scoring import EARLIER_CHAMPION
 from arcuate.assets.studies.photo.paper_tables import Series, roc_rows
 from arcuate.assets.studies.photo.study import PHOTO
 
@@ -22,8 +23,7 @@ DOTS: dict[str, Any] = {"s": 10, "alpha": 0.45, "color": BLUE, "linewidths": 0, 
 
 
 def _name(one: Series) -> str:
-    name = one.model.removesuffix(" (champion)")
-    return PHOTO.words.get(name, name.replace("_", " ").capitalize())
+    return PHOTO.model_title(one.model.removesuffix(EARLIER_CHAMPION))
 
 
 def _bands(test: EvaluationSet, one: Series, along: np.ndarray) -> list[np.ndarray]:
