@@ -30,7 +30,7 @@ def run(site: Site, name: str, assignments: Sequence[str], only: str | None, on_
         snapshot = SiteSnapshot.take(site, STUDIES)
         require_exports(snapshot)
         upgrade.make_ready(site)
-        is_stale = why_stale(snapshot, [spec.name for spec in tables.of_cohort(STUDIES)])
+        is_stale = why_stale(snapshot, tables.cohort_names(STUDIES))
     from arcuate.pipelines import execution
 
     # The champion's pairs and the experiment's must come from the same exports.

@@ -65,7 +65,7 @@ def _history_unless_done(site: Site, job: str, profile: str | None, helpers: Exi
     has_database = bool(snapshot.settings.exports.sources)
     if not has_database and not why_stale(snapshot, last_tables(job)):
         return None
-    if why_stale(snapshot, [spec.name for spec in tables.of_cohort(STUDIES)]):
+    if why_stale(snapshot, tables.cohort_names(STUDIES)):
         helpers.enter_context(validating_elsewhere())
     prepare_dagster(site)
     with nullcontext() if has_database else reading_ahead(snapshot):

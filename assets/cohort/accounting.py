@@ -6,11 +6,16 @@ import pyarrow as pa
 
 from arcuate.assets.cohort.reasons import LISTED_ONLY_IF_MET, REASONS, USABLE
 from arcuate.assets.cohort.screening import ScreeningFacts
+from arcuate.assets.cohort.tables import ATTRITION
 from arcuate.assets.core import store
 from arcuate.assets.core.duck import query
+from arcuate.assets.core.schema import conform, from_rows
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Built, Check, Table
 from arcuate.assets.core.study import Flow, Study
+from arcuate.assets.ingest.identity import set_aside
+from arcuate.assets.ingest.parsing.schemas import EHR_FEEDS
+from arcuate.assets.ingest.raw import FeedCounts
 
 
 def attrition(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
@@ -21,7 +26,7 @@ def attrition(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
             records = tables[flow.table]
             pairs = tables[study.pairs.name]
             steps = _steps(study, flow, records, pairs)
-            parts.append(steps)
+            parts.append(conform(steps, ATTRITION.schema))
             screening = ScreeningFacts.of(records)
             read = steps["records_in"][0].as_py()
             remaining = steps["records_out"][-1].as_py()
@@ -32,8 +37,17 @@ def attrition(snapshot: SiteSnapshot, tables: Mapping[str, Table]) -> Built:
                     f"The {study.name} study's rules take {read:,} of {on_disk:,} {screening.feed} records "
                     f"and leave {remaining:,}, but {used:,} are in use. Run the whole cohort again."
                 )
+        parts += [_files_set_aside(study, feed, tables[f"raw_{feed}"]) for feed in EHR_FEEDS]
     message = " ".join(faults) or "Every record is in use or has a reason."
     return Built(pa.concat_tables(parts), checks=[Check("conserved", passed=not faults, message=message)])
+
+
+def _files_set_aside(study: Study, feed: str, raw: Table) -> pa.Table:
+    """The EHR's records pass through no rules, so this is their one step. It is listed only if it takes some."""
+    aside = FeedCounts.of(raw).in_files_set_aside
+    step = {"study": study.name, "feed": feed, "step": 1, "reason": set_aside.REASON}
+    counts = {"records_in": raw.rows, "records_out": raw.rows - aside}
+    return from_rows([step | counts] if aside else [], ATTRITION.schema)
 
 
 def _steps(study: Study, flow: Flow, records: Table, pairs: Table) -> pa.Table:

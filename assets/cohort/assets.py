@@ -23,6 +23,7 @@ from arcuate.assets.core.store import Built, Table
 from arcuate.assets.core.study import Study
 from arcuate.assets.core.wiring.resource import SiteResource
 from arcuate.assets.core.wiring.tables import reuse_if_current, table
+from arcuate.assets.ingest.parsing.schemas import EHR_FEEDS
 from arcuate.assets.ingest.raw import FeedCounts, require_exports
 
 RULES = (sources.INGEST, sources.COHORT)  # the settings and the lists that screening reads
@@ -111,13 +112,14 @@ def totals(studies: Sequence[Study]) -> list[dg.AssetsDefinition]:
     pairs = [study.pairs.name for study in studies]
     of_two_feeds = [study.pairs.name for study in studies if study.pairs_two_feeds]
     flows = list(dict.fromkeys(flow.table for study in studies for flow in study.flows))
+    of_the_ehr = [f"raw_{feed}" for feed in EHR_FEEDS]
 
     @dg.asset(**table(tables.SPLITS, group="pairs", takes=of_two_feeds))
     @reuse_if_current
     def splits(site: SiteResource, **inputs: Table) -> Built:
         return across_studies.splits(site.snapshot, inputs)
 
-    @dg.asset(**table(tables.ATTRITION, group="pairs", takes=[*flows, *pairs]))
+    @dg.asset(**table(tables.ATTRITION, group="pairs", takes=[*flows, *pairs, *of_the_ehr]))
     @reuse_if_current
     def attrition(site: SiteResource, **inputs: Table) -> Built:
         return accounting.attrition(site.snapshot, inputs)

@@ -232,7 +232,7 @@ SPLITS = TableSpec(
 )
 ATTRITION = TableSpec(
     "attrition",
-    "Every record read, through each rule in turn, for each study and feed.",
+    "Every test read, through each rule in turn, for each study and feed; and the EHR's records that are set aside.",
     (
         STUDY,
         FEED,

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel
 
 from arcuate.assets.core.errors import NEEDS_LINUX, ArcuateError, log
 from arcuate.assets.core.files import read_json, replacing, write_json
@@ -27,6 +28,18 @@ SIMULATED_MARKER = "SIMULATED.txt"
 def refuse_newer(what: str, found: int, known: int) -> None:
     if found > known:
         raise ArcuateError(f"{what} has format {found}, and this Arcuate reads up to format {known}. Upgrade Arcuate.")
+
+
+class Versioned(BaseModel):
+    """A stored record that says its format."""
+
+    format: int = 1
+
+    @classmethod
+    def parse(cls, stored: bytes, what: str) -> Self:
+        """The format is read first, so that a later Arcuate's record is not taken for a damaged one."""
+        refuse_newer(what, Versioned.model_validate_json(stored).format, cls.model_fields["format"].default)
+        return cls.model_validate_json(stored)
 
 
 def site_root(path: str | Path) -> Path:

@@ -11,7 +11,8 @@ from arcuate.assets.core import extracts
 from arcuate.assets.core.files import fingerprint
 from arcuate.assets.core.listing import ExportFile, export_file, is_hidden, list_files
 from arcuate.assets.core.published import Publication, last_publication
-from arcuate.assets.core.settings import Settings, load_settings
+from arcuate.assets.core.settings import Settings
+from arcuate.assets.core.settings_file import load_settings
 from arcuate.assets.core.site import FEEDS, Site
 from arcuate.assets.core.study import Study
 from arcuate.ml.geometry.grid import GRIDS, Grid

@@ -36,11 +36,12 @@ def measure(snapshot: SiteSnapshot, studies: Sequence[Study], tables: Mapping[st
         record.test_scored_at.append(now)
         records.write(site, site.folder, record)
     splits = list(_JUDGED_ON) if on_test else ["validation"]
+    live = SiteSnapshot.take(site.live, snapshot.studies, is_trial=True)
     found = [
         row | {"study": study.name, "split": split, "scored_at": now, "simulated": site.is_simulated}
         for study in studies
         for split in splits
-        for row in _of_study(snapshot, study, tables, split)
+        for row in _of_study(snapshot, live, study, tables, split)
     ]
     # An earlier score on the test patients stands only while it is of the same two models.
     names, compared = [study.name for study in studies], set(map(_models_in, found))
@@ -61,13 +62,14 @@ def _models_in(row: Row) -> tuple[str | None, str | None]:
     return row.get("model_version"), row.get("champion")
 
 
-def _of_study(snapshot: SiteSnapshot, study: Study, tables: Mapping[str, Table], split: str) -> Iterator[Row]:
+def _of_study(
+    snapshot: SiteSnapshot, live: SiteSnapshot, study: Study, tables: Mapping[str, Table], split: str
+) -> Iterator[Row]:
     models = tables[study.table_name("models")]
     if not models.rows:
         yield {"note": " ".join(models.notes)}
         return
     own = study.load_sample(snapshot.site, tables, _JUDGED_ON[split])
-    live = SiteSnapshot.take(snapshot.site.live, snapshot.studies, is_trial=True)
     champion = ledger.champion(live.site, study)
     rival_errors, is_fair, why_alone = _champions_errors(live, study, champion, own, split)
     clustered = Clustered(own.patients, snapshot.settings.evaluation.bootstrap_draws)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pydantic import BaseModel, ValidationError
+from pydantic import Field, ValidationError
 
 from arcuate.assets.core import names
 from arcuate.assets.core.duck import write_database
@@ -27,7 +27,7 @@ from arcuate.assets.core.schema import (
     from_rows,
 )
 from arcuate.assets.core.settings import fit_to_show
-from arcuate.assets.core.site import Site
+from arcuate.assets.core.site import Site, Versioned
 from arcuate.assets.core.tidying import remove_folder
 
 RECORD = "experiment.json"
@@ -60,12 +60,11 @@ EXPERIMENTS = TableSpec(
 )
 
 
-class Record(BaseModel):
-    format: int = 1
+class Record(Versioned):
     changes: dict[str, Any]  # by a setting's dotted name
-    settings: dict[str, Any] = {}  # all of them, as it last ran
-    test_scored_at: list[str] = []
-    results: list[Row] = []
+    settings: dict[str, Any] = Field(default_factory=dict)  # all of them, as it last ran
+    test_scored_at: list[str] = Field(default_factory=list)
+    results: list[Row] = Field(default_factory=list)
 
     @property
     def changes_in_words(self) -> str:
@@ -75,7 +74,7 @@ class Record(BaseModel):
 
 def read(folder: Path) -> Record | None:
     try:
-        return Record.model_validate_json((folder / RECORD).read_bytes())
+        return Record.parse((folder / RECORD).read_bytes(), f"The experiment {folder.name}")
     except FileNotFoundError:
         return None
     except ValidationError:

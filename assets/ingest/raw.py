@@ -12,6 +12,7 @@ from arcuate.assets.core.schema import conform, from_columns
 from arcuate.assets.core.site import FEEDS
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import Built, Table
+from arcuate.assets.ingest.checks import carried
 from arcuate.assets.ingest.checks.conserved import conserved
 from arcuate.assets.ingest.checks.eye_side import eye_side
 from arcuate.assets.ingest.checks.plausible import eye_balance, since_last_publication
@@ -21,7 +22,6 @@ from arcuate.assets.ingest.checks.words import words_known
 from arcuate.assets.ingest.feed import Feed
 from arcuate.assets.ingest.identity import list_memory, set_aside
 from arcuate.assets.ingest.identity.spoiled import without_case_or_zeros
-from arcuate.assets.ingest.parsing import carried
 from arcuate.assets.ingest.parsing.files import ParsedFiles
 from arcuate.assets.ingest.parsing.schemas import CODE_FEEDS, RAW, TEST_FEEDS
 

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from arcuate.assets.core.addresses import is_loopback
 from arcuate.assets.core.errors import log
-from arcuate.assets.core.settings import Alerts, alert_settings
+from arcuate.assets.core.settings import Alerts
+from arcuate.assets.core.settings_file import alert_settings
 from arcuate.assets.core.site import Site
 
 TIMEOUT_SECONDS = 10

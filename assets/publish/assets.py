@@ -14,7 +14,7 @@ from arcuate.assets.publish import tables as specs
 
 
 def publications(studies: Sequence[Study]) -> list[dg.AssetsDefinition]:
-    cohort = [spec.name for spec in specs.of_cohort(studies)]
+    cohort = specs.cohort_names(studies)
     shown_settings = [
         sources.INGEST,
         sources.COHORT,

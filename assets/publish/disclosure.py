@@ -15,6 +15,7 @@ from arcuate.assets.core.study import Study
 from arcuate.assets.evaluation import groups, hiding
 from arcuate.assets.evaluation.groups import EVERYONE, PAIRS, TRAIN, Group, Size
 from arcuate.assets.evaluation.hiding import NEVER_SHOWN, Count, Sum
+from arcuate.assets.ingest.parsing.schemas import EHR_FEEDS
 
 NOT_OF_PATIENTS = {"step", "run", "epochs", "parameters", "rows_passed_over", "hidden_files"}
 ROUNDED = "about_"  # begins the name of a count that its table has rounded, and left out if it is small
@@ -142,7 +143,8 @@ def _add_attrition(found: _Counts, tables: Tables) -> Flows:
     """A count is named for all the losses before it. So two studies share it for as long as their rules agree."""
     flows: dict[tuple[str, str], Flow] = {}
     for place, row in enumerate(tables["attrition"]):
-        feed = row["feed"]
+        if (feed := row["feed"]) in EHR_FEEDS:  # counted with its feed
+            continue
         if (row["study"], feed) not in flows:
             starts = {unit: row[column] for unit, column in _UNITS.items()} | {"records": row["records_in"]}
             read = {unit: _Step(None, found.add((feed, unit, start), start)) for unit, start in starts.items()}
@@ -188,6 +190,8 @@ def _add_feeds(found: _Counts, tables: Tables, flows: Flows) -> None:
         found.divide(records, [found.add_cell(tables, Cell("feeds", place, "with_unknown_words"))])
         found.cells[Cell("feeds", place, "files")].append(records)  # a device may write a file for each record
         found.add_cell(tables, Cell("feeds", place, "files_of_another_kind"))
+        if row["feed"] in EHR_FEEDS:
+            _add_files_set_aside(found, tables, row["feed"], records, aside=fates["in_files_set_aside"])
         for flow in (flow for (_, feed), flow in flows.items() if feed == row["feed"]):
             found.tie(records, flow["read"]["records"].left)
             for name in ("unreadable", "withdrawn"):
@@ -196,6 +200,16 @@ def _add_feeds(found: _Counts, tables: Tables, flows: Flows) -> None:
                 found.tie(fates["in_files_set_aside"], flow["file_set_aside"]["records"].removed)
             if "photo_type" in flow:
                 found.divide(flow["photo_type"]["records"].removed, [fates["not_of_the_feed"]])
+
+
+def _add_files_set_aside(found: _Counts, tables: Tables, feed: str, records: Hashable, aside: Hashable) -> None:
+    """The one step that the attrition may have for a feed of the EHR."""
+    for place, row in enumerate(tables["attrition"]):
+        if row["feed"] == feed:
+            left = found.add((feed, "read"), row["records_out"], Cell("attrition", place, "records_out"), worth=A_STEP)
+            found.divide(records, [aside, left])
+            found.cells[Cell("attrition", place, "records_in")].append(records)
+            found.cells[Cell("attrition", place, "removed")].append(aside)
 
 
 def _add_diseases(found: _Counts, tables: Tables, flows: Flows) -> None:

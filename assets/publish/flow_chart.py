@@ -51,5 +51,5 @@ def feed_flows(study: Study, attrition: list[Row]) -> list[FeedFlow]:
         }
         if (read := steps[0]["records_in"]) != 0:
             boxes = [_box(study, title, own) for title, own in groups.items() if own]
-            flows.append(FeedFlow(_FEED_WORDS[feed], count_text(read), boxes))
+            flows.append(FeedFlow(_FEED_WORDS.get(feed) or feed.capitalize(), count_text(read), boxes))
     return flows

@@ -78,7 +78,7 @@ def _champions_in_good_standing(publication: Publication) -> Check:
 def _publish(snapshot: SiteSnapshot, completes_last: bool = False) -> Publication:
     """`completes_last` is whether the last publication was of the cohort alone, and awaits this one."""
     site, before, now = snapshot.site, snapshot.last_publication, ledger.now()
-    require_current_cohort(snapshot, [spec.name for spec in tables.of_cohort(snapshot.studies)])
+    require_current_cohort(snapshot, tables.cohort_names(snapshot.studies))
     chosen = {study.name: study_results.choose(snapshot, study, now) for study in snapshot.studies}
     publication = _describe(snapshot, chosen, now)
     publication.refreshes = {study.name: refreshed.describe(snapshot, study, now) for study in snapshot.studies}
@@ -96,8 +96,10 @@ def _publish(snapshot: SiteSnapshot, completes_last: bool = False) -> Publicatio
         study_results.forget_departed(site, study)
         refreshed.forget_departed(site, study)
     patient_pages.remove_departed(site)
-    snapshots.apply_withdrawals(snapshot)
-    access.share(site, snapshot.settings.access.group)
+    try:
+        snapshots.apply_withdrawals(snapshot)
+    finally:  # a damaged snapshot must not keep the publication from the group
+        access.share(site, snapshot.settings.access.group)
     return publication
 
 
@@ -130,7 +132,7 @@ def _champion_id(snapshot: SiteSnapshot, study: Study) -> str:
 
 def _notes(snapshot: SiteSnapshot) -> list[str]:
     """Those of the cohort's tables and of all that they stand on, the earliest stage first."""
-    names = [spec.name for spec in reversed(tables.of_cohort(snapshot.studies))]
+    names = tables.cohort_names(snapshot.studies)[::-1]
     stored = store.with_ancestors(snapshot.site, names).values()
     return list(dict.fromkeys(note for table in stored for note in table.notes))
 
@@ -138,8 +140,8 @@ def _notes(snapshot: SiteSnapshot) -> list[str]:
 def _fill(
     snapshot: SiteSnapshot, draft: Draft, publication: Publication, chosen: dict[str, Chosen], cohort_changes: pa.Table
 ) -> None:
-    for spec in tables.of_cohort(snapshot.studies):
-        draft.add(spec.name, store.require(snapshot.site, spec.name))
+    for name in tables.cohort_names(snapshot.studies):
+        draft.add(name, store.require(snapshot.site, name))
     for study in snapshot.studies:
         own = chosen[study.name].tables | refreshed.tables(snapshot, study, publication.refreshes[study.name])
         for name, table in own.items():

@@ -10,14 +10,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from arcuate.assets.core import names
 from arcuate.assets.core.errors import ArcuateError, log
 from arcuate.assets.core.files import is_draft, remove, replacing, write_json
 from arcuate.assets.core.published import Publication
 from arcuate.assets.core.schema import TEXT, WHOLE, Column, from_rows
-from arcuate.assets.core.site import Site
+from arcuate.assets.core.site import Site, Versioned
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.core.store import read_parquet, write_parquet
 from arcuate.assets.core.tidying import remove_folder
@@ -41,22 +41,21 @@ class Withdrawal(BaseModel):
     rows_removed: int
 
 
-class Record(BaseModel):
-    format: int = 1
+class Record(Versioned):
     taken_at: str
     publication: str
     published_at: str
     simulated: bool
     pairs: dict[str, int]  # by study, when it was taken
     champions: dict[str, str]
-    withdrawals: list[Withdrawal] = []
+    withdrawals: list[Withdrawal] = Field(default_factory=list)
     withdrawal_version: str  # of the list that it has been held against
     purging: str = ""  # the version of a list whose patients are counted above, and are not all gone yet
 
 
 def read(folder: Path) -> Record:
     try:
-        return Record.model_validate_json((folder / RECORD).read_bytes())
+        return Record.parse((folder / RECORD).read_bytes(), f"The snapshot {folder.name}")
     except (FileNotFoundError, ValidationError):
         raise _damaged(folder) from None
 

@@ -57,6 +57,11 @@ def of_cohort(studies: Sequence[Study]) -> list[TableSpec]:
     return [*(study.pairs for study in studies), *cohort.PUBLISHED, FEEDS]
 
 
+def cohort_names(studies: Sequence[Study]) -> list[str]:
+    """The cohort is current if these tables are."""
+    return [spec.name for spec in of_cohort(studies)]
+
+
 def of_study(study: Study) -> list[TableSpec]:
     own = (registry.models(study), registry.training_runs(study), registry.promotions(study))
     return [*own, *study.predictions, *study.results]

@@ -113,6 +113,14 @@ def test_a_damaged_one_is_named_and_holds_up_no_other_withdrawal(registry):
     build(registry.site)
 
 
+def test_one_from_a_later_arcuate_is_not_called_damaged(registry):
+    registry.paired(["a"])
+    folder = snapshots.take(build(registry.site), "later")
+    (folder / snapshots.RECORD).write_text('{"format": 2}')
+    with pytest.raises(ArcuateError, match=r"The snapshot later has format 2.*Upgrade Arcuate"):
+        snapshots.read(folder)
+
+
 @pytest.mark.parametrize("name", ["..", "../models", "", ".hidden", "a b", "x" * 65])
 def test_a_name_is_no_path(registry, name):
     now = begin(registry.site)

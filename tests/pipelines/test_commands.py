@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 from arcuate.assets.core.errors import ArcuateError
-from arcuate.assets.core.settings import load_settings
+from arcuate.assets.core.settings_file import load_settings
 from arcuate.assets.ingest.parsing import records
 from arcuate.assets.studies import STUDIES
 from arcuate.pipelines.checking import check

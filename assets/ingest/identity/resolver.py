@@ -20,7 +20,7 @@ from arcuate.assets.ingest.identity.lists import read_list
 from arcuate.assets.ingest.identity.spoiled import without_case_or_zeros
 from arcuate.assets.ingest.parsing import cells, omop
 
-MIN_ID_IN_FILE_NAME = 5  # a shorter one could as well be a year or a counter
+MIN_UNMISTAKABLE_ID = 5  # letters. Inside other text, a shorter one could as well be a year or a counter
 MAX_PADDED_ID_LENGTH = 20
 MAX_MIXED_LETTERS = 8
 _MEMO_KEY = f"{__name__}/resolver"
@@ -155,7 +155,7 @@ class IdentityResolver:
     def is_named_for_withdrawn(self, file_name: str) -> bool:
         """Whether a word of a file's name is a withdrawn patient's id."""
         words = {*re.split(r"[\W_]+", file_name), *re.split(r"[/_. ]+", file_name)}
-        return any(len(word) >= MIN_ID_IN_FILE_NAME and self.has_withdrawn(word) for word in words)
+        return any(len(word) >= MIN_UNMISTAKABLE_ID and self.has_withdrawn(word) for word in words)
 
     def merged_keys(self) -> dict[str, str]:
         """The key that each linked id would have alone, to the key of the person."""

@@ -2,7 +2,10 @@
 
 import posixpath
 
+from arcuate.assets.core import extracts
+from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.listing import ExportFile
+from arcuate.assets.core.site import FEEDS
 from arcuate.assets.core.snapshot import SiteSnapshot
 from arcuate.assets.ingest.identity.lists import read_list
 from arcuate.assets.ingest.parsing.batch import FileAccount
@@ -23,13 +26,19 @@ def listed(snapshot: SiteSnapshot) -> set[str]:
         )
         paths = (posixpath.normpath(cell.replace("\\", "/")) for cell in entries["file"].to_pylist())
         exports = f"{snapshot.site.exports}/"
-        snapshot.memo[__name__] = {path.removeprefix(exports).removeprefix("exports/") for path in paths}
+        names = {path.removeprefix(exports).removeprefix("exports/") for path in paths}
+        for feed in (feed for feed in FEEDS if extracts.name_of(feed) in names):
+            raise ArcuateError(
+                f"private/set_aside.csv names the query of exports.{feed}.source, and only files can be set aside. "
+                "Take it off the list, and change the query in arcuate.toml."
+            )
+        snapshot.memo[__name__] = names
     return snapshot.memo[__name__]
 
 
 def in_use(snapshot: SiteSnapshot, feed: str) -> list[ExportFile]:
     """The feed's other files."""
-    return [file for file in snapshot.files[feed] if file.digest or file.name not in listed(snapshot)]
+    return [file for file in snapshot.files[feed] if file.name not in listed(snapshot)]
 
 
 def as_records(snapshot: SiteSnapshot, feed: str, names: list[str]) -> ParsedFiles:

@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.schema import TEXT, TEXT_BY_NAME
@@ -13,7 +12,6 @@ from arcuate.assets.ingest.parsing.column_names import COLUMNS
 from arcuate.assets.ingest.parsing.columns import TextColumns
 from arcuate.assets.ingest.parsing.options import ParseOptions
 
-MIN_UNMISTAKABLE_ID = 5  # letters. A shorter one could as well be a clinic's number
 _IDENTIFYING_COLUMNS = ("patient_id", "person_id", "person_source_value", "birth_date", "file")
 _IDENTIFYING_HEADING = re.compile(
     r"id|ssn|(pat|patient)?(first|last|given|family|middle|full|sur|fore)?name|(nhs|hospital|record)(no|number)"
@@ -36,30 +34,6 @@ def require_no_identifier(options: ParseOptions) -> None:
                 f'arcuate.toml, exports.{options.feed}.carry: "{heading}" would identify patients in the published '
                 "tables. Take it out."
             )
-
-
-def require_values(records: pa.Table, options: ParseOptions) -> None:
-    """Stop at a column that holds the patients' ids; or that no file has, as it is then misspelt."""
-    for name, heading in options.settings.carry.items():
-        place, kept = f"arcuate.toml, exports.{options.feed}.carry", records.filter(records["set_aside"].is_null())
-        filled = pa.table(
-            {"id": kept["patient_id"], "value": pc.map_lookup(kept["carried"], name, "first")}
-        ).drop_null()
-        if len(kept) and not len(filled):
-            raise ArcuateError(
-                f'{place}: no table has a value under the heading "{heading}". Correct it, or take it out.'
-            )
-        if _holds_ids(filled.group_by(["id", "value"]).aggregate([])):
-            raise ArcuateError(f'{place}: "{heading}" holds patients\' ids, which would be published. Take it out.')
-
-
-def _holds_ids(rows: pa.Table) -> bool:
-    """A long id inside any value, or a short one as most."""
-    found = [(row["id"].lower(), row["value"].lower()) for row in rows.to_pylist()]
-    same = sum(source_id.lstrip("0") == value.lstrip("0") for source_id, value in found)
-    return same > max(len(found) / 2, 2) or any(
-        len(one) >= MIN_UNMISTAKABLE_ID and one in value for one, value in found
-    )
 
 
 def values(text: TextColumns) -> pa.Array:

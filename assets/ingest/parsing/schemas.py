@@ -22,6 +22,7 @@ from arcuate.ml.geometry.circle import BOUNDS_DEG, LAYOUTS, SECTORS
 
 TEST_FEEDS = ("sap", "rnfl", "mrw", "photos")
 CODE_FEEDS = ("diagnoses", "procedures")
+EHR_FEEDS = ("patients", *CODE_FEEDS)
 
 _SOURCE = (
     Column("file", TEXT, "The export, relative to exports/"),
