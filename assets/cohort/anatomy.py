@@ -34,11 +34,15 @@ def _verdict(name: str, findings: list[str], faults: list[str], cure: str) -> Ch
     return Check(name, passed=True, message=" ".join(findings) or "Too few records to judge.")
 
 
+def _usable(records: pa.Table, side: str) -> pa.Table:
+    return records.filter(pc.field("exclusion").is_null() & (pc.field("eye") == side))
+
+
 def blind_spot(fields: pa.Table, min_records: int) -> Check:
     """Fails on mirrored fields. They have their blind spot at point 29, and see well at point 35, where it belongs."""
     findings, faults = [], []
     for side in SIDES:
-        rows = fields.filter(pc.field("exclusion").is_null() & (pc.field("eye") == side))
+        rows = _usable(fields.select(["exclusion", "eye", "sens_29_db", "sens_35_db"]), side)
         values = np.column_stack([rows["sens_29_db"], rows["sens_35_db"]])
         values = values[~np.isnan(values).any(1)]
         if len(values) >= min_records:
@@ -57,7 +61,7 @@ def blind_spot(fields: pa.Table, min_records: int) -> Check:
 
 def _mean_profile(snapshot: SiteSnapshot, scans: pa.Table) -> np.ndarray:
     """The mean shape of one side's scans, drawn through the sector means where a scan lacks a profile."""
-    scans = scans.sort_by("content").slice(0, MAX_PROFILES)
+    scans = scans.take(pc.sort_indices(scans["content"])[:MAX_PROFILES])
     if pc.all(scans["has_profile"]).as_py():
         return fetch(snapshot.site, "rnfl", scans).mean(0)
     return profiles_from_sectors(scans).mean(0)
@@ -80,7 +84,7 @@ def profiles_from_sectors(scans: pa.Table) -> np.ndarray:
 
 def profile_direction(snapshot: SiteSnapshot, scans: pa.Table) -> Check:
     """Fails if the left eyes' profiles start on the nose's side, and not the temple's as the right eyes' do."""
-    sides = [scans.filter(pc.field("exclusion").is_null() & (pc.field("eye") == side)) for side in SIDES]
+    sides = [_usable(scans, side) for side in SIDES]
     findings, faults, min_records = [], [], snapshot.settings.cohort.min_anatomy_records
     has_many = min(map(len, sides)) >= min_records
     patients = min(pc.count_distinct(side["patient_key"]).as_py() for side in sides)

@@ -83,7 +83,8 @@ def field_values(snapshot: SiteSnapshot, rows: pa.Table, normals: np.ndarray, pr
     has_field = np.asarray(rows[f"{prefix}slot"].is_valid())
     grid = snapshot.grid
     td, sens = np.full((2, len(rows), len(grid)), np.nan, np.float32)
-    td[has_field], sens[has_field] = as_exported(snapshot, rows.filter(has_field), prefix)
+    places = rows.select([f"{prefix}part", f"{prefix}slot"]).filter(has_field)
+    td[has_field], sens[has_field] = as_exported(snapshot, places, prefix)
     derived = has_field & np.isnan(td[:, 0])
     td[derived] = sens[derived] - grid.normal_db(np.asarray(rows[f"{prefix}sap_age_years"])[derived], normals)
     return FieldValues(td_db=td, sens_db=sens, is_td_derived=derived)

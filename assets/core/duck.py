@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -14,6 +15,8 @@ import pyarrow.parquet as pq
 from arcuate.assets.core.files import replacing
 from arcuate.assets.core.schema import narrow_columns
 from arcuate.assets.core.store import Table
+
+TABLES_AT_ONCE = 2  # one alone leaves cores idle while it waits for the disk
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -37,16 +40,20 @@ def parquet(database: duckdb.DuckDBPyConnection, path: Path) -> duckdb.DuckDBPyR
 
 def write_database(path: Path, tables: Mapping[str, Path | pa.Table]) -> None:
     """Tables and not views, in the oldest storage format, so that the file opens anywhere and in any client."""
+
+    def write(name: str) -> None:
+        with database.cursor() as own:
+            own.execute("SET enable_progress_bar = false")
+            if isinstance(table := tables[name], Path):
+                rows = parquet(own, table).select(*map(duckdb.ColumnExpression, narrow_columns(pq.read_schema(table))))
+            else:
+                rows = own.from_arrow(table)
+            rows.create(f"written.{name}")
+
     with replacing(path) as draft, connect() as database:
         database.execute("ATTACH '{}' AS written (STORAGE_VERSION 'v1.0.0')".format(str(draft).replace("'", "''")))
-        for name, table in tables.items():
-            if isinstance(table, Path):
-                rows = parquet(database, table).select(
-                    *map(duckdb.ColumnExpression, narrow_columns(pq.read_schema(table)))
-                )
-            else:
-                rows = database.from_arrow(table)
-            rows.create(f"written.{name}")
+        with ThreadPoolExecutor(TABLES_AT_ONCE) as pool:
+            list(pool.map(write, tables))
         database.execute("DETACH written")
 
 

@@ -68,6 +68,8 @@ def _expectations(column: Column, filled: int) -> list[tuple[Any, str]]:
 @cache
 def _batch_definition() -> Any:
     gx = great_expectations()
+    # Or it spends most of its time on hashing each table, for a mark that nothing here reads.
+    gx.execution_engine.pandas_execution_engine.HASH_THRESHOLD = 0
     types = gx.data_context.types.base
     config = types.DataContextConfig(
         store_backend_defaults=types.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
@@ -98,7 +100,7 @@ def _validate(table: pa.Table, schema: Schema) -> Check:
         for column in schema
         for expectation, fault in _expectations(column, len(table) - table[column.name].null_count)
     }
-    frame = table.select(sorted({name for name, _ in faults})).to_pandas()
+    frame = table.select(sorted({name for name, _ in faults})).to_pandas(date_as_object=False)
     suite = great_expectations().ExpectationSuite("schema", [expectation for expectation, _ in faults.values()])
     batch = batch_definition.get_batch({"dataframe": frame})
     failed = []

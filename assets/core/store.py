@@ -132,13 +132,14 @@ def write_parquet(path: Path, tables: Iterable[pa.Table], schema: pa.Schema) -> 
     # Encoding and compressing vectors triples the time and saves little.
     narrow = [column.name for column in schema if not pa.types.is_fixed_size_list(column.type)]
     compression = dict.fromkeys(narrow, "snappy")
+    words = [column.name for column in schema if pa.types.is_string(column.type) and not column.name.endswith("_id")]
     rows = 0
     with (
         replacing(path) as draft,
         pq.ParquetWriter(
             draft,
             schema,
-            use_dictionary=narrow,
+            use_dictionary=words,
             write_statistics=False,
             compression=compression,
             write_batch_size=1 << 16,

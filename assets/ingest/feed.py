@@ -35,6 +35,7 @@ class Feed:
     snapshot: SiteSnapshot
     name: str
     _cached: cache.Cached | None = field(default=None, init=False, repr=False)
+    _identities: ParsedFiles | None = field(default=None, init=False, repr=False)
 
     @staticmethod
     def of(snapshot: SiteSnapshot, name: str) -> "Feed":
@@ -83,10 +84,21 @@ class Feed:
 
     def read(self) -> ParsedFiles:
         """Every record but the withdrawn, still with its source id."""
-        return joined([self._read_cached(), self._aside()], self.name)
+        parsed = joined([self._read_cached(), self._aside()], self.name)
+        self._identities = _only_identities(parsed)
+        return parsed
+
+    def identities(self) -> ParsedFiles:
+        """Only whose each record is. That is small, so `read` keeps it."""
+        return self._identities or _only_identities(self.read())
 
     def _read_cached(self) -> ParsedFiles:
         return cache.load(self.snapshot.site, self.name, self.cached().entries)
+
+
+def _only_identities(parsed: ParsedFiles) -> ParsedFiles:
+    names = {"patient_id", "set_aside", "birth_date"}.intersection(parsed.records.column_names)
+    return ParsedFiles(parsed.records.select(names), parsed.accounts)
 
 
 class _PhotoTables(NamedTuple):
@@ -148,9 +160,9 @@ def exported_ids(snapshot: SiteSnapshot) -> ExportedIds:
     birth_dates: dict[str, str] = {}
     marks: set[str] = set()
     for name in FEEDS:
-        parsed = Feed.of(snapshot, name).read()
+        parsed = Feed.of(snapshot, name).identities()
         marks.update(mark for account in parsed.accounts.values() for mark in account.withdrawal_marks)
-        records = parsed.records.select({"patient_id", "set_aside", "birth_date"} & set(parsed.records.column_names))
+        records = parsed.records
         if name not in CODE_FEEDS:
             records = records.filter(records["set_aside"].is_null())
         ids[name] = set(map(resolver.device_id, pc.unique(records["patient_id"]).drop_null().to_pylist()))

@@ -4,6 +4,7 @@ A run publishes its cohort before it trains, and publishes again if the studies 
 """
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -151,6 +152,8 @@ def _fill(
     draft.add(tables.COHORT_CHANGES.name, cohort_changes)
     draft.add(tables.METRICS_HISTORY.name, changes.metrics_history(snapshot, draft, publication.published_at))
     publication.files = draft.files
-    delivery.build_registry(draft.path / "tables", draft.path / "registry.duckdb")
     write_json(draft.path / "publication.json", publication.model_dump())
-    report.write(snapshot, draft, publication)
+    with ThreadPoolExecutor(1) as meanwhile:
+        database = meanwhile.submit(delivery.build_registry, draft.path / "tables", draft.path / "registry.duckdb")
+        report.write(snapshot, draft, publication)
+        database.result()

@@ -1,12 +1,15 @@
 -- Each usable field from an eye's third day of fields, with what came before it: the fields of earlier days, and the
 -- RNFL scans up to that day. Its id changes if those do.
-WITH days AS (
+WITH followed AS (
+    SELECT patient_key, eye FROM fields WHERE stands_for_day GROUP BY ALL HAVING count(*) > $min_earlier_fields
+),
+days AS (
     SELECT
         patient_key, eye, date,
         count(*) OVER earlier AS n_earlier_fields,
         min(date) OVER earlier AS first_field_date,
         bit_xor(md5_number(sap_id)) OVER earlier AS fields_hash
-    FROM fields
+    FROM fields SEMI JOIN followed USING (patient_key, eye)
     WHERE stands_for_day
     WINDOW earlier AS (PARTITION BY patient_key, eye ORDER BY date ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ),
@@ -16,7 +19,7 @@ scanned AS (
         count(*) OVER so_far AS n_scans,
         min(date) OVER so_far AS first_scan_date,
         bit_xor(md5_number(oct_id)) OVER so_far AS scans_hash
-    FROM scans
+    FROM scans SEMI JOIN followed USING (patient_key, eye)
     WHERE stands_for_day AND kind = 'rnfl'
     WINDOW so_far AS (PARTITION BY patient_key, eye ORDER BY date)
 ),
@@ -28,7 +31,8 @@ histories AS (
     WHERE n_earlier_fields >= $min_earlier_fields
 )
 SELECT
-    left(md5(concat_ws('/', sap_id, fields_hash, scans_hash)), 20) AS pair_id,
+    -- DuckDB takes a hundred times as long to write so large a number in decimals.
+    left(md5(concat_ws('/', sap_id, hex(fields_hash), hex(scans_hash))), 20) AS pair_id,
     fields.patient_key,
     fields.eye,
     fields.split,

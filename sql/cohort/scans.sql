@@ -1,7 +1,7 @@
 -- Every usable scan, paired or not, however many studies screened it.
 WITH usable AS (
-    SELECT DISTINCT ON (kind, record_id) * FROM screened WHERE exclusion IS NULL
-    ORDER BY quality_db DESC, global_um
+    SELECT * FROM screened WHERE exclusion IS NULL
+    QUALIFY row_number() OVER (PARTITION BY record_id, kind ORDER BY quality_db DESC, global_um) = 1
 )
 SELECT
     record_id AS oct_id, patient_key, eye, split, date, least(age_years, 90) AS age_years, kind, device,

@@ -27,11 +27,14 @@ records AS (
     END) AS set_aside)
     FROM compared
 ),
+-- Only a record with another of its eye and day can be a copy or a spare circle. The rest are spared the sorting.
+busy_days AS (SELECT patient_key, eye, date FROM records GROUP BY ALL HAVING count(*) > 1),
+rivals AS (FROM records SEMI JOIN busy_days USING (patient_key, eye, date)),
 exams AS (
     SELECT
         patient_key, eye, date, time_s, device,
         arg_min(diameter_mm, (abs(diameter_mm - $circle_mm), diameter_mm)) AS nearest_mm
-    FROM records
+    FROM rivals
     WHERE set_aside IS NULL AND diameter_mm IS NOT NULL AND fault IS DISTINCT FROM 'scan_type'
         -- Without a time, one day's circles may be separate tries, and a failed one must not hide the next.
         AND (time_s IS NOT NULL OR fault IS NULL)
@@ -45,7 +48,7 @@ copies AS (
         row_number() OVER same_values > 1
             AND (records.time_s IS NULL OR $match_on_pixels OR records.time_s = lag(records.time_s) OVER same_values)
             AS is_copy
-    FROM records
+    FROM rivals records
     LEFT JOIN exams
         ON exams.patient_key = records.patient_key AND exams.eye = records.eye AND exams.date = records.date
         AND exams.time_s IS NOT DISTINCT FROM records.time_s AND exams.device = records.device
@@ -65,6 +68,9 @@ tests AS (
             ORDER BY fault IS NOT NULL, preference DESC, content, carried IS NULL, rest, carried
         ) > 1) AS is_duplicate
     FROM copies
+    UNION ALL
+    SELECT records.*, NULL AS nearest_mm, false AS is_copy, false AS is_duplicate
+    FROM records ANTI JOIN busy_days USING (patient_key, eye, date)
 ),
 shared AS (
     SELECT signature FROM records WHERE set_aside IS NULL AND signature IS NOT NULL

@@ -35,7 +35,7 @@ def contents(site, pattern):
 @pytest.mark.parametrize("damage", [cut_short, one_byte_flipped])
 @pytest.mark.parametrize(
     ("pattern", "table"),
-    [("sap/*.parquet", "raw_sap"), ("rnfl/*.f32", "raw_rnfl"), ("views/*.npy", "raw_photos")],
+    [("sap/*.parquet", "raw_sap"), ("rnfl/*.points", "raw_rnfl"), ("views/*.npy", "raw_photos")],
     ids=["part", "points", "view"],
 )
 def test_a_damaged_file_is_noticed_and_rebuilt_to_the_same_pairs(sound, tmp_path, pattern, table, damage):

@@ -15,6 +15,7 @@ from arcuate.assets.core.site import Site
 from arcuate.assets.core.store import read_parquet, write_parquet
 from arcuate.assets.ingest.cache.points import cache_folder, fetch
 from arcuate.assets.ingest.parsing import files as parsing
+from arcuate.assets.ingest.parsing import packing
 from arcuate.assets.ingest.parsing.batch import FileAccount
 from arcuate.assets.ingest.parsing.options import ParseOptions
 from arcuate.assets.ingest.parsing.vectors import STORED_VALUES
@@ -23,8 +24,9 @@ from arcuate.ml.training.parallel import cores, process_pool
 
 FILES_A_PART = 200
 ROWS_A_COPY = 8192
-MAX_TABLE_THREADS = 8
-SUFFIXES = (".parquet", ".f32")
+MAX_TABLES_AT_ONCE = 8
+BYTES_WORTH_PROCESSES = 200 << 20  # of tables. Threads do for less, since Arrow does most of the work
+SUFFIXES = (".parquet", ".points")
 
 
 class NewPart(NamedTuple):
@@ -36,15 +38,17 @@ class NewPart(NamedTuple):
 
 
 def parse_into_parts(site: Site, files: list[ExportFile], options: ParseOptions) -> Iterator[NewPart]:
-    """Parse the files into the cache. Tables run on threads, where Arrow does the work, and others on processes."""
+    """Parse the files into the cache, on processes where there is enough to repay starting them."""
     tables = [[file] for file in sorted(files, key=lambda file: -file.size) if is_table(file.name)]
     others = [file for file in files if not is_table(file.name)]
     groups = [others[start : start + FILES_A_PART] for start in range(0, len(others), FILES_A_PART)]
+    at_once = min(cores(), MAX_TABLES_AT_ONCE, len(tables) or 1)
+    is_much = at_once > 1 and sum(file.size for (file,) in tables) > BYTES_WORTH_PROCESSES
     with (
-        ThreadPoolExecutor(min(cores(), MAX_TABLE_THREADS)) as threads,
+        process_pool(at_once) if is_much else ThreadPoolExecutor(at_once) as readers,
         process_pool() if len(groups) > 2 else ThreadPoolExecutor(1) as workers,
     ):
-        jobs = [threads.submit(_parse, site, table, options) for table in tables]
+        jobs = [readers.submit(_parse, site, table, options) for table in tables]
         jobs += [workers.submit(_parse, site, group, options) for group in groups]
         for job in jobs:
             yield job.result()
@@ -53,7 +57,7 @@ def parse_into_parts(site: Site, files: list[ExportFile], options: ParseOptions)
 def _parse(site: Site, files: list[ExportFile], options: ParseOptions) -> NewPart:
     part, names = uuid.uuid4().hex, [file.name for file in files]
     path = cache_folder(site, options.feed) / part
-    with replacing(path.with_suffix(".f32")) as draft, draft.open("wb") as vectors:
+    with replacing(path.with_suffix(".points")) as draft, draft.open("wb") as vectors:
         if is_table(names[0]):
             parsed = parsing.parse_table(root_of(site, files[0]), names[0], options, vectors)
         else:
@@ -77,14 +81,14 @@ def rewrite(site: Site, feed: str, records: pa.Table) -> str:
     """A new part that holds only these records of an old one, and nothing of the others."""
     part = uuid.uuid4().hex
     path = cache_folder(site, feed) / part
-    with replacing(path.with_suffix(".f32")) as draft, draft.open("wb") as vectors:
+    with replacing(path.with_suffix(".points")) as draft, draft.open("wb") as vectors:
         if feed in STORED_VALUES:
             has_points = np.asarray(records["slot"].is_valid(), bool)
             places = records.select(["part", "slot"]).filter(has_points)
+            slots, rows = np.zeros(len(records), np.int64), np.flatnonzero(has_points)
             for start in range(0, len(places), ROWS_A_COPY):
-                vectors.write(fetch(site, feed, places.slice(start, ROWS_A_COPY)).data)
-            slots = np.zeros(len(records), np.int64)
-            slots[has_points] = np.arange(len(places))
+                values = fetch(site, feed, places.slice(start, ROWS_A_COPY))
+                slots[rows[start : start + ROWS_A_COPY]] = packing.append(vectors, values)
             records = _with_column(records, "slot", pa.array(slots, mask=~has_points))
     write_parquet(path.with_suffix(".parquet"), [records], records.schema)
     return part

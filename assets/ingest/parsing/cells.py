@@ -101,6 +101,7 @@ def can_parse(parser: Callable[[str], Any], text: str) -> bool:
     return True
 
 
+@lru_cache(maxsize=1 << 14)  # the same ones recur in every file
 def number(text: str) -> float:
     """With a decimal point or a decimal comma, and perhaps a unit: "3,5 mm" is 3.5."""
     text = text.lower().replace("−", "-").replace("–", "-")

@@ -5,7 +5,7 @@ from typing import BinaryIO
 import numpy as np
 import xxhash
 
-from arcuate.assets.ingest.parsing import defects
+from arcuate.assets.ingest.parsing import defects, packing
 from arcuate.assets.ingest.parsing.batch import Batch
 from arcuate.ml.geometry import circle, grid, humphrey
 
@@ -19,7 +19,7 @@ Summary = dict[str, np.ndarray]  # by name, a number for each record; the names 
 
 
 class VectorWriter:
-    """Appends each batch's points to a flat file of float32, so that only their summary stays in memory."""
+    """Appends each batch's points to a flat file, so that only their summary stays in memory."""
 
     def __init__(self, file: BinaryIO, feed: str) -> None:
         self._file = file
@@ -30,9 +30,7 @@ class VectorWriter:
         """Append the batch's points to the file, and remember each row's slot and summary."""
         if batch.points:
             stored, summary = _of_fields(batch) if self._feed == "sap" else _of_profiles(batch)
-            first_slot = self._file.tell() // (stored.shape[1] * stored.itemsize)
-            self._summaries.append(summary | {"slot": first_slot + np.arange(len(stored))})
-            self._file.write(np.ascontiguousarray(stored).data)
+            self._summaries.append(summary | {"slot": packing.append(self._file, stored)})
         return batch
 
     def summary(self) -> Summary:

@@ -16,7 +16,7 @@ from arcuate.assets.ingest.cache.points import fetch
 from arcuate.assets.studies.field import tables
 from arcuate.assets.studies.field.study import FIELD
 
-BATCH_ROWS = 8192
+BATCH_ROWS = 16_384
 
 
 def pair_scans_with_fields(

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from arcuate.assets.cohort import anatomy, screening
 from arcuate.assets.core.store import with_columns
 from arcuate.assets.ingest.checks.quality import quality_fits_device
+from arcuate.assets.ingest.parsing import packing
 from arcuate.assets.registry.metadata import grid_of
 from arcuate.assets.registry.prediction import (
     NOT_FINITE,
@@ -98,8 +99,8 @@ def _profiles(new: NewRecords, version: Version) -> np.ndarray:
     if version.metadata.task["input"] == "sectors":
         return from_sectors(version, scans)
     rnfl_um = np.full((len(scans), circle.POINTS), np.nan, np.float32)
-    stored = np.frombuffer(new.vectors, np.float32).reshape(-1, circle.POINTS)
-    rnfl_um[np.asarray(scans["slot"].is_valid())] = stored[np.asarray(scans["slot"].drop_null())]
+    stored, slots = np.frombuffer(new.vectors, np.uint8), np.asarray(scans["slot"].drop_null())
+    rnfl_um[np.asarray(scans["slot"].is_valid())] = packing.rows_at(stored, slots, circle.POINTS)
     return rnfl_um
 
 

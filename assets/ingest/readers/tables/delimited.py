@@ -36,13 +36,14 @@ from arcuate.assets.ingest.readers.tables.sheet import (
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 SEPARATORS = ",;\t|"
 HEAD_BYTES = 256 << 10  # holds the titles, the header and the first records
-BLOCK_BYTES = 8 << 20  # what Arrow parses at a time
+BLOCK_BYTES = 2 << 20  # what Arrow parses at a time; more would not stay in the processor's cache
 SCAN_BYTES = 64 << 10
 ENCODING_BYTES = 256 << 20  # the first accent may come late, so most files are judged whole
 SEPARATOR_SAMPLE_CHARACTERS = 4000  # of records; CleverCSV is slow on more
 
 # One row, whatever its separator. A quoted cell may wrap over several lines.
 _ROW = re.compile(rf'(?!\Z)((?:(?<![^{SEPARATORS}\r\n])(?:"[^"]*")+|[^"\r\n]+|")*+)(?:\r\n|\r|\n|\Z)')
+_AS_COMMAS = str.maketrans(dict.fromkeys(SEPARATORS, ","))
 _LINE_BREAK = re.compile(rb"\r\n|\r|\n")
 
 
@@ -66,7 +67,7 @@ def read_delimited(path: Path, score: HeaderScore) -> Sheet:
         head = stream.read(HEAD_BYTES).decode("utf-8-sig", errors="replace")
     matches = list(islice(_ROW.finditer(head), 2 * MAX_TITLE_ROWS))
     rows = [match[1] for match in matches]
-    place = find_header([re.split(f"[{SEPARATORS}]", row) for row in rows[:MAX_TITLE_ROWS]], score)
+    place = find_header([row.translate(_AS_COMMAS).split(",") for row in rows[:MAX_TITLE_ROWS]], score)
     if place is None:
         raise NoHeader(_count_filled_rows(path, encoding))
 
@@ -94,7 +95,8 @@ def read_delimited(path: Path, score: HeaderScore) -> Sheet:
 def first_lines(path: Path) -> list[str]:
     """Enough to tell a headerless format by its digits and separators. Other letters may come out wrong."""
     with _open(path) as stream:
-        return re.split(r"[\r\n]+", stream.read(HEAD_BYTES).replace(b"\0", b"").decode("latin-1"))
+        lines = stream.read(HEAD_BYTES).replace(b"\0", b"").splitlines()
+    return [line.decode("latin-1") for line in lines if line]
 
 
 def read_lines(path: Path) -> Iterator[str]:
@@ -251,17 +253,15 @@ def _count_lines(path: Path, encoding: str) -> int:
     # Windows-1252 has UTF-8's line ends, so it needs no transcoding.
     with _open(path) if encoding == "cp1252" else _open_as_utf8(path, encoding) as stream:
         for block in _blocks(stream):
-            # The byte before the block comes along, since a CRLF may straddle two blocks.
-            codes = np.frombuffer(last_byte + block, np.uint8)
-            is_cr, is_lf = codes == ord("\r"), codes == ord("\n")
-            lines += int(np.count_nonzero(is_cr[1:] | (is_lf[1:] & ~is_cr[:-1])))
+            lines += block.count(b"\n")
+            if last_byte == b"\r" or b"\r" in block:  # a CRLF may straddle two blocks
+                lines += block.count(b"\r") - (last_byte + block).count(b"\r\n")
             last_byte = block[-1:]
     return lines if last_byte in b"\r\n" else lines + 1
 
 
 def _count_filled_rows(path: Path, encoding: str) -> int:
     """The rows that are not blank, in a file whose separator is unknown."""
-    as_commas = str.maketrans(dict.fromkeys(SEPARATORS, ","))
     with io.TextIOWrapper(_open(path), encoding, errors="replace", newline="") as lines:
-        rows = csv.reader(line.translate(as_commas) for line in lines)
+        rows = csv.reader(line.translate(_AS_COMMAS) for line in lines)
         return sum(1 for cells in rows if not is_blank(cells))
