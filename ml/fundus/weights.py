@@ -1,4 +1,4 @@
-"""Linear weights, as `python -m benchmarks.framing weights` prints them.
+"""Linear weights, as `python -m benchmarks.framing_weights` prints them.
 
 They are fitted to the photographs of half of GRAPE's patients, and to where its authors cropped them (Huang et al.,
 Sci Data 2023, doi:10.1038/s41597-023-02424-4).

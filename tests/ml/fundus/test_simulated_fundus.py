@@ -1,7 +1,7 @@
 import numpy as np
 
 from arcuate.pipelines.simulator import photograph
-from benchmarks.framing import simulated_pair, simulated_whole
+from benchmarks.fundus_pictures import simulated_pair, simulated_whole
 
 
 def test_the_disc_photograph_is_set_into_a_round_field_unchanged():
