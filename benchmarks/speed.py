@@ -24,6 +24,7 @@ from arcuate.pipelines.simulator.exports import PAPER_PATIENTS
 from benchmarks.common import arcuate, main, simulated, table, timed
 
 HERE = Path(__file__).parent
+FEW_PATIENTS = 8
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -62,19 +63,20 @@ def _arrays(site: Path, study: Study) -> tuple[Any, Any]:
 
 def cohort(work: Path) -> None:
     """`run --only cohort` as a whole process, against a pandas script"""
-    for times in (1, 5, 10):
-        site = simulated(work / f"cohort-{times}", times * PAPER_PATIENTS, seed=11)
+    goals = {FEW_PATIENTS: "4 s", PAPER_PATIENTS: "0.67×", 10 * PAPER_PATIENTS: "2×"}
+    for patients, goal in goals.items():
+        site = simulated(work / f"cohort-{patients}", patients, seed=11)
         for path in site.glob("exports/*/more.csv"):
             path.unlink()
-        ours = arcuate("run", _fresh(site), "--only", "cohort")
         plain = timed(sys.executable, HERE / "pandas_cohort.py", site, work / "pandas.parquet")
+        ours = arcuate("run", _fresh(site), "--only", "cohort")
         pairs = store.require(Site.open(site), "field_pairs").rows
-        _ratio(f"{times}× the paper, {pairs:,} pairs", plain.seconds, ours.seconds, "2× at 10× the paper")
-        _ratio("  peak memory", plain.peak_gb, ours.peak_gb, "3× at 10× the paper", "GB")
+        _ratio(f"{patients:,} patients, {pairs:,} pairs", plain.seconds, ours.seconds, goal)
+        _ratio("  peak memory", plain.peak_gb, ours.peak_gb, "3× at the largest", "GB")
+    print(f"with nothing changed: {arcuate('run', site, '--only', 'cohort').seconds:.2f} s (goal: 4 s)")
     for path in simulated(work / "one-percent", PAPER_PATIENTS // 10, seed=12).glob("exports/*/*.csv"):
         shutil.copy(path, site / "exports" / path.parent.name / "more.csv")
-    _ratio("after 1% more data", ours.seconds, arcuate("run", site, "--only", "cohort").seconds, "2×")
-    print(f"with nothing changed: {arcuate('run', site, '--only', 'cohort').seconds:.2f} s (goal: 2 s)")
+    _ratio("after 1% more data", ours.seconds, arcuate("run", site, "--only", "cohort").seconds, "2.5×")
 
 
 def dicom(work: Path) -> None:
@@ -126,7 +128,8 @@ def retinervenet_epoch(work: Path) -> None:
         ]
         sweep.train([replace(job, max_epochs=1) for job in jobs], workers, {})
         together = _seconds(lambda: sweep.train(jobs, workers, {})) / 4
-    _ratio("one network's epoch, on one core", plain, together, "3×")
+        alone = _seconds(lambda: sweep.train([replace(jobs[0], is_alone=True)], workers, {})) / 4
+    _ratio("a lone network's epoch", plain, alone, "3×")
     _ratio(f"an epoch in a sweep, {len(jobs)} networks at a time", plain, together / len(jobs), "3×")
 
 

@@ -25,6 +25,7 @@ from arcuate.pipelines import (
     tracing,
 )
 from arcuate.pipelines.runner import run_job
+from arcuate.pipelines.status_line import status_line
 
 DEMO_PATIENTS = 600
 DEMO_FOLLOWED_PATIENTS = 200  # so that the test split alone has enough worsening eyes to show
@@ -60,6 +61,12 @@ def _open(path: Path, *, for_runs: bool = True) -> Site:
 def _run(site: Site, job: str = "main", profile: str | None = None, accept_shrink: bool = False) -> None:
     if not run_job(site, job, profile, accept_shrink):
         raise ArcuateError("The run stopped. The last published metrics are as they were.")
+
+
+@app.callback()
+def _for_every_command(context: typer.Context) -> None:
+    if context.invoked_subcommand != "ui":  # it runs until it is stopped
+        context.with_resource(status_line())
 
 
 @app.command()

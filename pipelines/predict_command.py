@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from arcuate.assets.core import progress
 from arcuate.assets.core.errors import ArcuateError, log
 from arcuate.assets.core.files import replacing
 from arcuate.assets.core.listing import list_files
@@ -107,7 +108,7 @@ def predict(site: Site, files: list[Path], out: Path | None, draw: Path | None, 
 
 
 def _draw(found: list[Prediction], used: dict[str, Version], folder: Path) -> None:
-    for number, one in enumerate(found, 1):
+    for number, one in enumerate(progress.counted(found, len(found), "estimates drawn"), 1):
         if (version := used.get(one.model_version or "")) and version.study.draws_estimates:
             with replacing(folder / (f"{number:04}-{one.eye}.png" if one.eye else f"{number:04}.png")) as draft:
                 draft.write_bytes(version.study.part("drawing").draw(one, version))

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from arcuate.assets.core import progress
 from arcuate.assets.core.errors import ArcuateError
 from arcuate.assets.core.listing import list_files
 from arcuate.assets.core.site import Site
@@ -46,7 +47,7 @@ class Predictor:
             Path(name).resolve() for path, found in tables.items() for name in {one.file for one in found} - {str(path)}
         }
         predictions = []
-        for path in paths:
+        for path in progress.counted(paths, len(paths), "files scored"):
             if path in tables:
                 predictions += tables[path]
             elif path.resolve() not in listed:  # or its table has had it scored

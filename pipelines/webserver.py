@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from arcuate.assets.core.site import Site
+from arcuate.pipelines.failure_banner import FailureBanner
 from arcuate.pipelines.ui import HOST, token_of
 
 REFUSAL = "This needs its token. Open the link that `arcuate ui` printed."
@@ -65,7 +66,7 @@ def serve(site: Site, port: int, needs_token: bool) -> None:
             instance, workspace, version=dg.__version__, code_server_log_level="WARNING"
         ) as context,
     ):
-        app: ASGIApp = create_app_from_workspace_process_context(context)
+        app: ASGIApp = FailureBanner(create_app_from_workspace_process_context(context))
         app = TokenRequired(app, token_of(site), port) if needs_token else app
         uvicorn.run(app, host=HOST, port=port, log_level="warning")  # which logs no link, and so no token
 

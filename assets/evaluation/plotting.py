@@ -1,6 +1,5 @@
 """What all figures share."""
 
-import base64
 import io
 import json
 from pathlib import Path
@@ -12,9 +11,8 @@ from PIL import Image
 
 from arcuate.assets.core.files import replacing
 from arcuate.assets.core.schema import Row
+from arcuate.assets.evaluation.pictures import DPI, ORANGE, PRINT_DPI, image_uri
 
-INK, BLUE, ORANGE, GREY = "#1d2733", "#1f5f99", "#c8641e", "#8a96a3"
-DPI, PRINT_DPI = 120, 300
 PANEL_IN = 4.0  # the width of a report's figure: its text can be read on a phone, and in a journal's column
 TRUETYPE = 42
 
@@ -50,11 +48,6 @@ def is_own_png(path: Path, size_in: tuple[float, float]) -> bool:
             return image.size == size_px and image.info.get("Software", "").startswith("Matplotlib")
     except OSError:
         return False
-
-
-def image_uri(content: bytes, subtype: str) -> str:
-    """An image as a data URI. `subtype` is what follows "image/" in its media type."""
-    return f"data:image/{subtype};base64,{base64.b64encode(content).decode()}"
 
 
 def as_uri(figure: Figure, **metadata: str) -> str:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from arcuate.assets.core import store
 from arcuate.assets.core.errors import ArcuateError, log
-from arcuate.assets.core.files import keep_only, replacing, write_json
+from arcuate.assets.core.files import code_version, keep_only, replacing, write_json
 from arcuate.assets.core.published import Publication
 from arcuate.assets.core.reuse import require_current_cohort, why_stale
 from arcuate.assets.core.snapshot import SiteSnapshot
@@ -50,12 +50,7 @@ def publish_results(snapshot: SiteSnapshot) -> dict[str, Built]:
     folder = publication.folder(site)
     made = {spec.name: store.read_parquet(folder / place_of(spec.name)) for spec in tables.MADE_BY_PUBLISHING}
     built = {name: Built(table) for name, table in made.items()}
-    if history := made[tables.METRICS_HISTORY.name].to_pylist():
-        from arcuate.assets.publish import history_plot  # loads Matplotlib
-
-        built[tables.METRICS_HISTORY.name].facts = {
-            "plot": history_plot.draw(history, snapshot.studies, site.is_simulated)
-        }
+    built[tables.METRICS_HISTORY.name].facts = _plot_of_history(snapshot, made[tables.METRICS_HISTORY.name])
     sets = (specs for study in snapshot.studies for specs in (tables.of_study(study), study.refreshed))
     by_study = [[spec.name for spec in specs] for specs in sets]
     names = sorted(spec.name for spec in tables.published(snapshot.studies))
@@ -67,6 +62,19 @@ def publish_results(snapshot: SiteSnapshot) -> dict[str, Built]:
         awaits=[names for names in by_study if why_stale(snapshot, names)],
     )
     return built
+
+
+def _plot_of_history(snapshot: SiteSnapshot, history: pa.Table) -> dict[str, str]:
+    """The last one, if the history is as it was. So a cohort run does not load Matplotlib."""
+    site = snapshot.site
+    last = store.load(site, tables.METRICS_HISTORY.name)
+    if not len(history):
+        return {}
+    if last and last.code_version == code_version() and last.file.is_intact(site.root) and last.read() == history:
+        return last.facts
+    from arcuate.assets.publish import history_plot
+
+    return {"plot": history_plot.draw(history.to_pylist(), snapshot.studies, site.is_simulated)}
 
 
 def _champions_in_good_standing(publication: Publication) -> Check:

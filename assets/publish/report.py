@@ -59,7 +59,7 @@ def write(snapshot: SiteSnapshot, draft: Draft, publication: Publication) -> Non
     for study in studies:
         for name in _figure_tables(study):
             if tables[name] and stamps[name]["out_of_date"]:
-                from arcuate.assets.publish import stale_figures  # loads Matplotlib
+                from arcuate.assets.publish import stale_figures  # loads pypdf
 
                 tables[name] = list(map(stale_figures.marked, tables[name]))
             for figure in tables[name]:

@@ -15,12 +15,14 @@ from arcuate.ml.field.tuned import StageNet, binned
 from arcuate.ml.geometry.grid import STAGE_BOUNDS_DB, STAGES, Grid
 from arcuate.ml.training.hardware import device, precision, to_tensors
 from arcuate.ml.training.loop import TrainingJob
+from arcuate.ml.training.parallel import cores
 from arcuate.ml.training.schedules import warm_up_share
 from arcuate.ml.training.state import State
 
 MIN_BATCH_PAIRS = 32
 MAX_BATCH_PAIRS = 256
 WANTED_STEPS_AN_EPOCH = 32
+MAX_USEFUL_THREADS = 4  # a batch is too small to share among more
 
 
 def batch_size(pairs: int) -> int:
@@ -44,10 +46,11 @@ class PaperJob(TrainingJob):
     halve_after: int | None = None  # the rate halves after this many epochs without a better validation loss
     is_fast: bool = False  # in bfloat16, where the hardware has it
     start: dict[str, np.ndarray] | None = field(default=None, repr=False)  # weights to go on from
+    is_alone: bool = False  # no other network is trained beside it, so it may use their cores
 
     @property
-    def is_small(self) -> bool:
-        return True
+    def threads(self) -> int:
+        return min(cores(), MAX_USEFUL_THREADS) if self.is_alone else 1
 
     def network(self, grid: Grid) -> FieldNet:
         return FieldNet(self.kind, grid, trains_md=self.beta > 0)
@@ -139,8 +142,8 @@ class TunedJob(TrainingJob):
     fold: int | None = None  # the one that it leaves out; without one, it leaves out the validation pairs
 
     @property
-    def is_small(self) -> bool:
-        return True
+    def threads(self) -> int:
+        return 1
 
     def trainer(self, data: FieldData) -> "TunedTrainer":
         return TunedTrainer(self, data if self.fold is None else folds.holding_out(data, self.fold))

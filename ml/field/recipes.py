@@ -19,7 +19,7 @@ from arcuate.ml.training.loop import TrainingJob
 SHORTCUT_RATE = 2e-3
 HALVINGS_IN_PATIENCE = 4
 MIN_EPOCHS_A_HALVING = 2
-GAINS_FROM_BFLOAT16 = ("convolutional", "retinervenet")
+HEAVY_NETWORKS = ("convolutional", "retinervenet")  # only these gain from bfloat16, or from more cores
 
 # The ensemble's variants, when they go on from the trained basic RetiNerveNet.
 WARM_START_RATE = 5e-4
@@ -48,6 +48,8 @@ def fit(names: Sequence[str], data: FieldData, plan: FieldPlan, train: Train) ->
     jobs: list[TrainingJob] = [job for kind in kinds for job in network_jobs(kind, plan)]
     if TUNED in names:
         jobs += _tuned_jobs(plan, data)
+    if len(jobs) == 1 and isinstance(lone := jobs[0], PaperJob) and lone.kind in HEAVY_NETWORKS:
+        jobs = [replace(lone, is_alone=True)]
     finished = finish(jobs, train)
 
     def runs_of(model: str) -> list[FinishedJob]:
@@ -83,7 +85,7 @@ def network_jobs(kind: str, plan: FieldPlan) -> list[PaperJob]:
             job,
             rate=SHORTCUT_RATE,
             halve_after=max(plan.patience // HALVINGS_IN_PATIENCE, MIN_EPOCHS_A_HALVING),
-            is_fast=kind in GAINS_FROM_BFLOAT16,
+            is_fast=kind in HEAVY_NETWORKS,
         )
     return [replace(job, run=run) for run in range(1, plan.runs + 1)]
 

@@ -54,9 +54,9 @@ class TrainingJob:
         return "-".join(filter(None, (self.model, self.variant, str(self.run))))
 
     @property
-    def is_small(self) -> bool:
-        """A small network trains on one thread, so that its weights do not depend on the number of cores."""
-        return False
+    def threads(self) -> int:
+        """A small network has one: it is faster a core, and its weights do not depend on the number of cores."""
+        return cores()
 
     def trainer(self, data: Any) -> Trainer:
         """Build the untrained network and its optimizer, over the study's data."""
@@ -71,7 +71,7 @@ def advance(job: TrainingJob, data: Any, saved: bytes | None, seconds: float) ->
     state = State() if saved is None else State.loads(saved)
     with _ONE_LEG_AT_A_TIME:
         threads_before = torch.get_num_threads()
-        torch.set_num_threads(1 if job.is_small else cores())
+        torch.set_num_threads(job.threads)
         torch.backends.cudnn.deterministic = True
         try:
             _train_leg(job, data, state, seconds)

@@ -20,7 +20,7 @@ from playwright.sync_api import expect, sync_playwright
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from arcuate.assets.evaluation import plotting
+from arcuate.assets.evaluation import pictures
 from arcuate.pipelines import jobs
 from tests.pipelines.test_dagster import instance_of
 from tests.support import (
@@ -105,7 +105,7 @@ def test_the_report_can_be_read_on_a_desk_a_phone_and_paper(trained_once):
             page.set_viewport_size({"width": width_px, "height": 800})
             layout = page.evaluate(LAYOUT)
             assert layout["cells"] > 500 and not layout["cut"] and layout["text"] >= least_text_px
-            figure_text_px = 9 / 72 * plotting.DPI * layout["figures"]  # the smallest in a figure is 9 points
+            figure_text_px = 9 / 72 * pictures.DPI * layout["figures"]  # the smallest in a figure is 9 points
             assert figure_text_px >= 9
         assert page.locator("details:not([open]) td").first.is_visible()  # paper has nothing to click
         page.emulate_media(media="screen")
@@ -170,7 +170,11 @@ def test_the_ui_shows_the_lineage_and_the_command_lines_run_and_can_materialize(
             expect(page.get_by_text(re.compile("Failure: Check readable of raw_rnfl failed")).last).to_be_in_viewport(
                 timeout=30_000
             )
-            assert "A77001" not in page.content()
+            banner = page.locator("#arcuate-failure")
+            expect(banner).to_contain_text("This run failed. Check readable of raw_rnfl failed", timeout=30_000)
+            assert banner.bounding_box()["y"] == 0 and "A77001" not in page.content()
+            page.get_by_role("link", name="Runs").first.click()
+            expect(banner).to_be_hidden(timeout=30_000)
             assert {run.tags["arcuate/site"] for run in instance.get_runs()[:3]} == {str(trained)}
         ui.terminate()
         assert ui.wait(60) == 0 and not ask(port, "{version}")

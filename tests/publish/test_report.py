@@ -1,6 +1,7 @@
 """What the report says, and the files that come with it."""
 
 import html
+import os
 import re
 import xml.etree.ElementTree as ET
 
@@ -10,7 +11,7 @@ import pytest
 
 from tests.registry.support import LINEAR
 from tests.studies.support import joined, row_of
-from tests.support import build, configure, published, read_csv, small_site
+from tests.support import build, cli, configure, published, read_csv, small_site
 
 
 def text_of(site, name="index.html"):
@@ -89,6 +90,13 @@ def test_methods_describe_the_models_that_were_trained_and_the_rules_that_made_t
     assert not list(site.glob("reports/*/OUT_OF_DATE.txt"))
     assert not any("OUT OF DATE" in words for words in words_on_figures(site))
     assert "out of date" not in text_of(site) and "at least 15 " not in text_of(site)
+
+
+def test_a_cohort_run_marks_the_figures_without_loading_matplotlib(trained):
+    configure(trained, more="[cohort]\nmin_quality_db = 21")
+    imports = cli("run", trained, "--only", "cohort", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "| dagster" in re.sub(" +", " ", imports) and "matplotlib.figure" not in imports
+    assert all("OUT OF DATE" in words for words in words_on_figures(trained))
 
 
 def test_each_figure_comes_as_svg_and_pdf_with_its_numbers(trained_once):

@@ -1,6 +1,7 @@
 """The site as a Dagster resource: a run's turn in the queue, and what it sees."""
 
 import os
+import textwrap
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -23,7 +24,7 @@ from arcuate.assets.core.wiring.sources import observe_sources
 from arcuate.ml.training import device_setting
 
 FAILURE_TAG = "arcuate/failure"
-MAX_TAG_LETTERS = 250
+MAX_TAG_LETTERS = 500
 _QUERIED = f"{__name__}/queried"
 
 
@@ -32,7 +33,9 @@ def explain_failure(error: ArcuateError, instance: dg.DagsterInstance | None, ru
     terminal.error("\n".join(filter(None, (str(error), error.detail))))
     with suppress(Exception):  # the disk may be full, and the reason must still be raised
         if instance and (run := instance.get_run_by_id(run_id)) and FAILURE_TAG not in run.tags:
-            instance.add_run_tags(run_id, {FAILURE_TAG: " ".join(str(error).split())[:MAX_TAG_LETTERS]})
+            instance.add_run_tags(
+                run_id, {FAILURE_TAG: textwrap.shorten(str(error), MAX_TAG_LETTERS, placeholder=" …")}
+            )
     return dg.Failure(str(error), allow_retries=False)
 
 

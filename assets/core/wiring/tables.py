@@ -14,7 +14,7 @@ from typing import Any
 
 import dagster as dg
 
-from arcuate.assets.core import store
+from arcuate.assets.core import progress, store
 from arcuate.assets.core.errors import log, make_safe, terminal
 from arcuate.assets.core.files import code_version, fingerprint
 from arcuate.assets.core.reuse import version_of, why_stale
@@ -101,7 +101,7 @@ def reuse_if_current(build: Callable[..., Built | dict[str, Built]]) -> Callable
     def compute(**arguments: Any) -> Iterator[dg.MaterializeResult]:
         context, snapshot = dg.AssetExecutionContext.get(), arguments["site"].snapshot
         specs = [spec for spec in specs_of(context.op_def) if dg.AssetKey(spec.name) in context.selected_asset_keys]
-        with _logging_to(context):
+        with _logging_to(context), progress.doing(context.op_def.name):
             try:
                 arguments["site"].begin_step(context)
                 if why_stale(snapshot, [spec.name for spec in specs]):

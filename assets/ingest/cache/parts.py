@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from arcuate.assets.core import progress
 from arcuate.assets.core.extracts import root_of
 from arcuate.assets.core.files import StoredFile, replacing
 from arcuate.assets.core.listing import ExportFile
@@ -50,8 +51,8 @@ def parse_into_parts(site: Site, files: list[ExportFile], options: ParseOptions)
     ):
         jobs = [readers.submit(_parse, site, table, options) for table in tables]
         jobs += [workers.submit(_parse, site, group, options) for group in groups]
-        for job in jobs:
-            yield job.result()
+        unit = "batches of files" if groups else "files"
+        yield from progress.counted((job.result() for job in jobs), len(jobs), f"{options.feed} {unit} read")
 
 
 def _parse(site: Site, files: list[ExportFile], options: ParseOptions) -> NewPart:

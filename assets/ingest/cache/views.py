@@ -11,6 +11,7 @@ import xxhash
 from PIL import ImageStat
 from threadpoolctl import threadpool_limits
 
+from arcuate.assets.core import progress
 from arcuate.assets.core.errors import log
 from arcuate.assets.core.files import StoredFile, code_version, fingerprint, keep_only, read_index, write_index
 from arcuate.assets.core.listing import ExportFile
@@ -75,7 +76,8 @@ def refresh(site: Site, wanted: list[Wanted]) -> dict[Wanted, Decoded]:
         log.info("photos: decoding %d of %d images", len(new), len(keys))
         # Each picture has a core. BLAS's own threads would only spin, waiting for the others'.
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
-            found |= zip(new, pool.map(lambda one: _decode(site, one), new), strict=True)
+            coming = pool.map(lambda one: _decode(site, one), new)
+            found |= zip(new, progress.counted(coming, len(new), "images decoded"), strict=True)
     settled = {keys[one]: decoded for one, decoded in found.items() if not decoded.problem}
     write_index(folder / "index.json", {key: asdict(decoded) for key, decoded in settled.items()})
     keep_only(folder, {"index.json", *(decoded.views_name or "" for decoded in settled.values())})

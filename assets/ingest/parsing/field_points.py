@@ -4,6 +4,7 @@ A left eye's field is the mirror image of a right eye's. Exports give it either 
 already mirrored to match a right eye's ("right_eye_format"). `ml.geometry.grid` describes the grids.
 """
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -29,7 +30,7 @@ MIN_FIELDS_FOR_FILLER = 3
 MAX_MARKED_SHARE = 1 / 3
 MAX_LIKELY_TD_DB = 15
 _LEFT_EYES_CURE = 'left_eyes = "as_seen" (as printed) or "right_eye_format"'
-_PARSERS = {"td": cells.number, "defect": cells.number, "sens": cells.sensitivity}
+_PARSERS: dict[str, Callable[[str], float]] = {"td": cells.number, "defect": cells.number, "sens": cells.sensitivity}
 _BLIND = [humphrey.XY_24_2.index(xy) for xy in BLIND_SPOT]  # places among the 54
 _BLIND_IF_MIRRORED = [humphrey.MIRRORED_24_2[place] for place in _BLIND]
 _REACH_DEG = 30

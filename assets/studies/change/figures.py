@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from arcuate.assets.evaluation import histograms
-from arcuate.assets.evaluation.plotting import BLUE, PANEL_IN, Drawn, canvas
+from arcuate.assets.evaluation.pictures import BLUE
+from arcuate.assets.evaluation.plotting import PANEL_IN, Drawn, canvas
 from arcuate.assets.studies.change.summaries import MIN_SPAN_YEARS, long_enough
 
 # What each figure shows, its unit, and its bars' edges from the best rate down.

@@ -7,7 +7,8 @@ import matplotlib
 import numpy as np
 from matplotlib.patches import Rectangle
 
-from arcuate.assets.evaluation.plotting import INK, canvas, is_own_png, png
+from arcuate.assets.evaluation.pictures import INK
+from arcuate.assets.evaluation.plotting import canvas, is_own_png, png
 from arcuate.assets.registry.metadata import grid_of
 from arcuate.assets.registry.prediction import Prediction
 from arcuate.assets.registry.versions import Version

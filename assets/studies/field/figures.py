@@ -8,7 +8,8 @@ import numpy as np
 from arcuate.assets.core.schema import Row
 from arcuate.assets.evaluation import histograms
 from arcuate.assets.evaluation.metrics import EvaluationSet
-from arcuate.assets.evaluation.plotting import BLUE, PANEL_IN, Drawn, canvas
+from arcuate.assets.evaluation.pictures import BLUE
+from arcuate.assets.evaluation.plotting import PANEL_IN, Drawn, canvas
 from arcuate.assets.evaluation.scoring import ScoredModel
 from arcuate.assets.registry import samples
 from arcuate.assets.registry.metadata import grid_of

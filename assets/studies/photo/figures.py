@@ -8,7 +8,8 @@ from sklearn.metrics import roc_curve
 
 from arcuate.assets.evaluation.groups import SHARE_STEP
 from arcuate.assets.evaluation.metrics import EvaluationSet
-from arcuate.assets.evaluation.plotting import BLUE, GREY, INK, ORANGE, PANEL_IN, Drawn, canvas
+from arcuate.assets.evaluation.pictures import BLUE, GREY, INK, ORANGE
+from arcuate.assets.evaluation.plotting import PANEL_IN, Drawn, canvas
 from arcuate.assets.evaluation.scoring import EARLIER_CHAMPION
 from arcuate.assets.studies.photo.paper_tables import Series, roc_rows
 from arcuate.assets.studies.photo.study import PHOTO

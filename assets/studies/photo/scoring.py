@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from arcuate.assets.core import progress
 from arcuate.assets.ingest import photographs
 from arcuate.assets.ingest.readers import pixels
 from arcuate.assets.ingest.readers.refusals import Unreadable
@@ -31,7 +32,10 @@ def recognises(new: NewRecords) -> bool:
 
 def score(new: NewRecords) -> Iterator[Prediction]:
     if is_table(new.path.name):
-        yield from (_listed(new, record) for record in new.records.to_pylist())
+        yield from (
+            _listed(new, record)
+            for record in progress.counted(new.records.to_pylist(), len(new.records), "photographs scored")
+        )
         return
     record = new.records.to_pylist()[0]
     if is_image(new.path.name) or new.parsed.accounts[new.path.name].kind == "DICOM":

@@ -25,8 +25,8 @@ class FollowUpJob(TrainingJob):
     rate: float = 1e-2  # at its peak
 
     @property
-    def is_small(self) -> bool:
-        return True
+    def threads(self) -> int:
+        return 1
 
     def trainer(self, data: FollowUpData) -> "FollowUpTrainer":
         return FollowUpTrainer(self, data)

@@ -8,7 +8,14 @@ from PIL import Image
 from arcuate.ml.fundus import field_of_view
 from arcuate.ml.fundus.framing import FLAGS, Box, Framing, UnclearStereo, frame
 from benchmarks import fundus_pictures as samples
-from benchmarks.fundus_pictures import OTHER_CROPS, OTHER_WHOLES, SPOILINGS, side_by_side, simulated_crop, simulated_whole
+from benchmarks.fundus_pictures import (
+    OTHER_CROPS,
+    OTHER_WHOLES,
+    SPOILINGS,
+    side_by_side,
+    simulated_crop,
+    simulated_whole,
+)
 from tests.support import EDGE, needs_data, picture
 
 SIMULATED_HALVES = (Box(0, 0, 256, 256), Box(256, 0, 512, 256))

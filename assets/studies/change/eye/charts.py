@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from arcuate.assets.core.devices import DEVICES
 from arcuate.assets.core.schema import Row
-from arcuate.assets.evaluation.plotting import BLUE, ORANGE, canvas, image_uri, saved
+from arcuate.assets.evaluation.pictures import BLUE, ORANGE, image_uri
+from arcuate.assets.evaluation.plotting import canvas, saved
 from arcuate.assets.studies.change.eye.records import EyeRecords
 from arcuate.ml.change.series import DAYS_PER_YEAR
 from arcuate.ml.geometry import circle

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from arcuate.assets.evaluation.plotting import image_uri
+from arcuate.assets.evaluation.pictures import image_uri
 from arcuate.ml.geometry.grid import Grid
 
 PIXELS_A_DEGREE = 8 / 3
