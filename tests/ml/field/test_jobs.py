@@ -4,7 +4,9 @@ from dataclasses import replace
 import pytest
 import torch
 
+from arcuate.ml.field import recipes
 from arcuate.ml.field.jobs import PaperJob, TunedJob
+from arcuate.ml.field.plan import FIELD_PLANS
 from arcuate.ml.training import sweep
 from arcuate.ml.training.loop import advance
 from arcuate.ml.training.state import State
@@ -32,3 +34,18 @@ def test_worker_processes_give_the_same_weights_and_a_finished_job_is_not_repeat
     torch.testing.assert_close([s.best for s in apart], [s.best for s in together], atol=0, rtol=0)
     assert apart[0].best_loss != apart[1].best_loss
     assert sweep.train(jobs, sweep.LocalWorkers(None), checkpoints)[1].seconds == apart[1].seconds
+
+
+@pytest.mark.parametrize(
+    ("names", "threads"), [(["retinervenet"], [3]), (["linear"], [1]), (["retinervenet", "linear"], [1, 1])]
+)
+def test_only_a_heavy_network_that_trains_alone_takes_more_cores(data, monkeypatch, names, threads):
+    monkeypatch.setattr("arcuate.ml.field.jobs.cores", lambda: 3)
+    taken = []
+
+    def train(jobs):
+        taken.extend(job.threads for job in jobs)
+        return sweep.train(jobs, sweep.LocalWorkers(data), {})
+
+    recipes.fit(names, data, replace(FIELD_PLANS["quick"], max_epochs=1), train)
+    assert taken == threads
