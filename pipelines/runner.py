@@ -4,6 +4,7 @@ import uuid
 from contextlib import ExitStack, nullcontext
 from typing import TYPE_CHECKING
 
+from arcuate.assets.core import progress
 from arcuate.assets.core.errors import ArcuateError, log
 from arcuate.assets.core.expectations import validating_elsewhere
 from arcuate.assets.core.reuse import why_stale
@@ -68,7 +69,7 @@ def _history_unless_done(site: Site, job: str, profile: str | None, helpers: Exi
     if why_stale(snapshot, tables.cohort_names(STUDIES)):
         helpers.enter_context(validating_elsewhere())
     prepare_dagster(site)
-    with nullcontext() if has_database else reading_ahead(snapshot):
+    with nullcontext() if has_database else reading_ahead(snapshot), progress.doing("starting Dagster"):
         from arcuate.pipelines import execution
 
         # Under the lock, as two processes that make Dagster's databases at once would collide.

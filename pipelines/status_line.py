@@ -1,5 +1,7 @@
 """A line at the foot of a terminal, with the time that a command has taken and what it is doing."""
 
+import os
+import stat
 import sys
 import time
 from collections.abc import Iterator
@@ -12,8 +14,8 @@ QUIET_SECONDS = 1  # a command that is quicker shows none
 
 @contextmanager
 def status_line() -> Iterator[None]:
-    """A log file or a pipe gets nothing."""
-    if not sys.stderr.isatty():
+    """A log file gets none. Nor does a command whose output is piped, since that may come back to the terminal."""
+    if not sys.stderr.isatty() or stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
         yield
         return
     from rich.console import Console
@@ -29,4 +31,5 @@ def status_line() -> Iterator[None]:
 
     console = Console(file=sys.stderr, soft_wrap=True)
     with Live(console=console, get_renderable=line, transient=True, redirect_stdout=sys.stdout.isatty()):
+        console.show_cursor()  # or a process that is killed leaves it hidden
         yield

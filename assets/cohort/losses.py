@@ -6,6 +6,7 @@ from typing import NamedTuple
 from arcuate.assets.cohort.reasons import label_of
 from arcuate.assets.core.schema import Row
 from arcuate.assets.core.study import Study
+from arcuate.assets.ingest.parsing.schemas import EHR_FEEDS
 
 _HINTS = {
     "unpaired": "Check that both feeds are there, and that their ids, eyes and dates agree.",
@@ -14,7 +15,7 @@ _HINTS = {
     "other_pattern": 'A site studies one. To study these, set pattern = "G" or "24-2" under [field].',
     "low_quality": "Check `device` under [exports.rnfl], and the cut-off under [cohort].",
     "missing_values": 'Scans without profiles need input = "sectors" under [field].',
-    "unknown_patient": "Check that the patients feed uses the devices' ids.",
+    "unknown_patient": "Check that the patients feed uses the devices' ids, and that none of it is set aside.",
 }
 
 
@@ -33,7 +34,7 @@ def heavy_losses(attrition: Iterable[Row], studies: Mapping[str, Study]) -> list
     """A line for each rule that drops over half of a feed, from the rows of the attrition table in their order."""
     lines = []
     read = 0
-    for row in attrition:
+    for row in (row for row in attrition if row["feed"] not in EHR_FEEDS):  # those have a note of their own
         rule = _Step(**{name: row[name] for name in _Step._fields})
         if rule.step == 1:
             read = rule.records_in

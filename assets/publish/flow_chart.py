@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from arcuate.assets.cohort.reasons import SHARED_REASONS, label_of
 from arcuate.assets.core.schema import Row
 from arcuate.assets.core.study import Study
+from arcuate.assets.ingest.parsing.schemas import EHR_FEEDS
 from arcuate.assets.publish.html_tables import count_text
 
 _FEED_WORDS = {"sap": "Visual fields", "rnfl": "RNFL scans", "mrw": "Rim-width scans", "photos": "Photographs"}
@@ -45,7 +46,9 @@ def feed_flows(study: Study, attrition: list[Row]) -> list[FeedFlow]:
     for feed in dict.fromkeys(row["feed"] for row in attrition):
         steps = [row for row in attrition if row["feed"] == feed]
         groups = {
-            "Eligible": [step for step in steps if step["reason"] in SHARED_REASONS],
+            "Not set aside" if feed in EHR_FEEDS else "Eligible": [
+                step for step in steps if step["reason"] in SHARED_REASONS
+            ],
             "Usable": [step for step in steps if step["reason"] not in (*SHARED_REASONS, "unpaired")],
             "Paired" if study.pairs_two_feeds else "Used": [step for step in steps if step["reason"] == "unpaired"],
         }

@@ -82,7 +82,8 @@ def test_the_main_job_on_an_empty_site_says_what_is_missing(tmp_path):
     cli("init", tmp_path)
     with dg.DagsterInstance.ephemeral() as instance:
         job = definitions.for_site(tmp_path).resolve_job_def("main")
-        assert not job.execute_in_process(instance=instance, raise_on_error=False).success
+        inherited = {"arcuate/failure": "The reason of a run that this one re-executes."}
+        assert not job.execute_in_process(instance=instance, raise_on_error=False, tags=inherited).success
         assert instance.get_runs()[0].tags["arcuate/failure"].startswith("There are no exports")
     assert not (tmp_path / "registry.duckdb").exists()
 

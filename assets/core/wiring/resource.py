@@ -32,7 +32,7 @@ def explain_failure(error: ArcuateError, instance: dg.DagsterInstance | None, ru
     """Tell the terminal all, and Dagster what is safe. The run's first reason is also a tag, for the list of runs."""
     terminal.error("\n".join(filter(None, (str(error), error.detail))))
     with suppress(Exception):  # the disk may be full, and the reason must still be raised
-        if instance and (run := instance.get_run_by_id(run_id)) and FAILURE_TAG not in run.tags:
+        if instance and (run := instance.get_run_by_id(run_id)) and not run.tags.get(FAILURE_TAG):
             instance.add_run_tags(
                 run_id, {FAILURE_TAG: textwrap.shorten(str(error), MAX_TAG_LETTERS, placeholder=" …")}
             )
@@ -142,6 +142,8 @@ class SiteResource(dg.ConfigurableResource):
             self._snapshot = self.take_snapshot()
             yield self
             return
+        if context.run.tags.get(FAILURE_TAG):  # a re-execution is given its parent's tags, and none can be removed
+            context.instance.add_run_tags(context.run.run_id, {FAILURE_TAG: ""})
         with ExitStack() as stack:
             site, problem = None, None
             try:

@@ -16,6 +16,7 @@ from arcuate.assets.ingest.sources.files import is_table
 SHOWN = 5
 SHOWN_ROWS = 10
 SEE_CHECK = "`arcuate check SITE` names each file and row."
+OR_SET_ASIDE = "A file that you may not change can be listed in private/set_aside.csv."
 
 
 def unreadable_records(records: pa.Table) -> pa.Table:
@@ -73,7 +74,7 @@ def _inexcusable_fault(feed: Feed, parsed: ParsedFiles, bad: pa.Table) -> Check 
     if feed.name in CODE_FEEDS and len(nameless):
         return _failed(
             f"Part of exports/{feed.name} cannot be tied to a patient ({nameless['problem'][0]}), "
-            f"so an excluded disease could be missed. Correct or remove it. {SEE_CHECK}",
+            f"so an excluded disease could be missed. Correct or remove it. {OR_SET_ASIDE} {SEE_CHECK}",
             describe_problems(nameless),
         )
     return None
@@ -114,7 +115,8 @@ def _within_limit(feed: Feed, parsed: ParsedFiles, bad: pa.Table) -> Check:
     in_worst = bad.filter(pc.is_in(bad["file"], pa.array(worst)))
     [(usual, _)] = Counter(in_worst["problem"].to_pylist()).most_common(1)
     return _failed(
-        f"{summary}, over the limit of {limit * 100:g}% (max_rejected_fraction). Most often: {usual}. {SEE_CHECK}",
+        f"{summary}, over the limit of {limit * 100:g}% (max_rejected_fraction). Most often: {usual}. "
+        f"{OR_SET_ASIDE} {SEE_CHECK}",
         lines + describe_problems(in_worst),
     )
 
