@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from arcuate.assets.core.reuse import why_stale
-from tests.support import EDGE, begin, build, published
+from arcuate.assets.ingest.cache import parts, points
+from tests.support import EDGE, begin, build, parsed, published, scan_row
 
 PAIRS = ["field_pairs", "photo_pairs"]
 
@@ -50,3 +51,13 @@ def test_a_damaged_file_is_noticed_and_rebuilt_to_the_same_pairs(sound, tmp_path
     assert contents(site, pattern) == contents(sound, pattern)
     for name in PAIRS:
         assert str(published(site, name)) == str(published(sound, name)) and published(site, name)
+
+
+def test_large_feeds_are_read_alike_by_worker_processes(registry, monkeypatch):
+    monkeypatch.setattr(parts, "BYTES_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(parts, "cores", lambda: 2)
+    rows = [scan_row("a"), scan_row("b", rnfl_7=81.5)]
+    for row in rows:
+        registry.write(f"rnfl/{row['patient_id']}.csv", [row | {"age": 50}])
+    found = points.fetch(begin(registry.site).site, "rnfl", parsed(registry.site, "rnfl"))
+    assert found.tolist() == [[row[f"rnfl_{number}"] for number in range(1, 769)] for row in rows]

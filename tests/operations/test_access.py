@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from arcuate.assets.core.errors import ArcuateError
+from arcuate.assets.publish import snapshots
 from tests.support import Registry, build, cli, scan_row
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
@@ -58,6 +59,17 @@ def test_the_group_reads_the_reports_and_tables_of_every_publication_and_nothing
     assert not readable_by(OTHER_GROUP, site)
     registry.settings("")
     assert "Nothing has changed" in cli("run", site, "--only", "cohort") and not readable_by(GROUP, site)
+
+
+@needs_root
+def test_a_damaged_snapshot_does_not_keep_a_withdrawals_publication_from_the_group(registry):
+    registry.settings(f'[access]\ngroup = "{GROUP}"')
+    damaged = snapshots.take(build(registry.site), "paper")
+    (damaged / "warehouse/tables/fields.parquet").write_bytes(b"cut")
+    registry.private("withdrawn", [{"patient_id": "a"}])
+    with pytest.raises(ArcuateError, match="The snapshot paper is damaged"):
+        build(registry.site)
+    assert {"registry.duckdb", "warehouse/tables/field_pairs.parquet"} <= readable_by(GROUP, registry.site)
 
 
 @needs_root
