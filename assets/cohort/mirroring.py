@@ -21,7 +21,7 @@ from arcuate.ml.geometry.grid import HUMPHREY_24_2, Grid
 CLEARLY_BETTER_Z, CLEARLY_BETTER_IN_NOISE_Z = 2.0, 4.0
 MIN_NEIGHBOUR_CORRELATION = 0.2
 RECORDS_A_PATIENT = 10  # the evidence is counted in patients, so a tenth of min_anatomy_records is enough
-MAX_FIELDS, MAX_FIELDS_A_FILE = 5000, 1000
+MAX_FIELDS = 5000
 SHRINKAGE = 0.3  # of the right eyes' covariance towards anatomy's, which a few dozen fields need
 TYPICAL_AGE_YEARS = 60
 GENERAL_HEIGHT_QUANTILE = 0.85  # of a field's points: its overall level, which local defects leave alone
@@ -119,14 +119,14 @@ def field_direction(snapshot: SiteSnapshot, fields: pa.Table) -> Check:
     left = usable.filter(pc.field("eye") == "OS")
     by_file = left.group_by("file").aggregate([("patient_key", "count_distinct")])
     files = by_file.filter(pc.field("patient_key_count_distinct") >= min_patients)["file"].to_pylist()
-    groups = {name: left.filter(pc.field("file") == name)[:MAX_FIELDS_A_FILE] for name in sorted(files)}
-    groups[""] = left[:MAX_FIELDS]
+    groups = {name: left.filter(pc.field("file") == name) for name in sorted(files)} | {"": left}
     if min(pc.count_distinct(side["patient_key"]).as_py() for side in (right, left)) < min_patients:
         return Check("field_direction", passed=True, message="Too few records to judge.")
 
     usual = usual_shape(_deviations(snapshot, right), snapshot.grid)
     mirrored = []
-    for name, some in groups.items():
+    for name, group in groups.items():
+        some = group.slice(0, MAX_FIELDS)
         if seem_mirrored(usual, _deviations(snapshot, some), np.asarray(some["patient_key"])):
             mirrored.append(name)
     if not mirrored:
